@@ -1,0 +1,33 @@
+"""Train-time calibration losses. They take logits, and import nothing but torch."""
+
+from .baselines import (
+    brier_loss,
+    dca_loss,
+    dual_focal_loss,
+    entropy_penalty,
+    flsd_loss,
+    focal_loss,
+    mbls_loss,
+    mdca_loss,
+    mmce_loss,
+)
+from .macso import macso_loss, macso_terms, pearson, soft_targets
+from .teacher import MACSO, frozen_teacher
+
+__all__ = [
+    "MACSO",
+    "brier_loss",
+    "dca_loss",
+    "dual_focal_loss",
+    "entropy_penalty",
+    "flsd_loss",
+    "focal_loss",
+    "frozen_teacher",
+    "macso_loss",
+    "macso_terms",
+    "mbls_loss",
+    "mdca_loss",
+    "mmce_loss",
+    "pearson",
+    "soft_targets",
+]

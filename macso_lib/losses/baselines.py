@@ -1,0 +1,147 @@
+"""The losses that MACSO is compared with. All take logits (N, K) and labels (N,).
+
+Task losses replace cross-entropy. Auxiliary terms are returned unweighted, to be added to one.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from . import _inputs
+
+_LOG_ZERO = -1e30  # stands in for log 0, whose gradient would be NaN
+
+
+# Task losses
+
+
+def focal_loss(logits: Tensor, labels: Tensor, *, gamma: float = 1.0) -> Tensor:
+    """Cross-entropy that pays less attention to samples that it already gets right.
+
+    mean_i -sum_j t_ij (1 - s_ij)^gamma log s_ij, where t is the one-hot labels, or soft targets
+    (N, K) passed in their place. gamma = 0 is cross-entropy. Lin et al., ICCV 2017.
+    """
+    _check_gamma(gamma)
+    log_probs = _inputs.batch(logits).log_softmax(dim=1)
+    is_soft = labels.ndim == 2 and labels.is_floating_point()
+    targets = _inputs.soft(labels, log_probs) if is_soft else _inputs.one_hot(labels, log_probs)
+    weights = (gamma * _log_complement(log_probs)).exp()
+    return -(targets * weights * log_probs).sum(dim=1).mean()
+
+
+def flsd_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """Sample-dependent focal loss, FLSD-53: gamma is 5 where s_y < 0.2, and 3 elsewhere.
+
+    Mukhoti et al., NeurIPS 2020.
+    """
+    _, log_true, log_rest = _true_class(logits, labels)
+    gamma = torch.where(log_true.exp() < 0.2, 5.0, 3.0)
+    return -((gamma * log_rest).exp() * log_true).mean()
+
+
+def dual_focal_loss(logits: Tensor, labels: Tensor, *, gamma: float = 5.0) -> Tensor:
+    """Focal loss that also attends to the closest class ranked below the true one.
+
+    mean_i -(1 - s_y + s_j)^gamma log s_y, where s_j is the largest confidence below s_y, or 0
+    if there is none. Tao, Dong and Xu, ICML 2023.
+    """
+    _check_gamma(gamma)
+    log_probs, log_true, log_rest = _true_class(logits, labels)
+    log_rival = log_probs.masked_fill(log_probs >= log_true, _LOG_ZERO).amax(dim=1, keepdim=True)
+    return -((gamma * torch.logaddexp(log_rest, log_rival)).exp() * log_true).mean()
+
+
+def brier_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """Squared distance from the confidences to the one-hot label.
+
+    mean_i sum_j (s_ij - [y_i = j])^2. Brier, 1950.
+    """
+    probs = _inputs.batch(logits).softmax(dim=1)
+    return (probs - _inputs.one_hot(labels, probs)).square().sum(dim=1).mean()
+
+
+# Auxiliary terms
+
+
+def entropy_penalty(logits: Tensor) -> Tensor:
+    """Minus the entropy of the predictions, so that adding it penalises confidence.
+
+    mean_i sum_j s_ij log s_ij. Pereyra et al., 2017.
+    """
+    log_probs = _inputs.batch(logits).log_softmax(dim=1)
+    return (log_probs.exp() * log_probs).sum(dim=1).mean()
+
+
+def dca_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """Gap between the batch's mean confidence and its accuracy.
+
+    |mean_i r_i - mean_i c_i|, with r the top confidence and c = 1 where it is right.
+    Liang et al., 2020.
+    """
+    confidence, correct = _top_label(logits, labels)
+    return (confidence - correct).mean().abs()
+
+
+def mdca_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """How far each class's average confidence is from its share of the batch.
+
+    mean_j |mean_i s_ij - mean_i [y_i = j]|. Hebbalaguppe et al., CVPR 2022.
+    """
+    probs = _inputs.batch(logits).softmax(dim=1)
+    gaps = probs.mean(dim=0) - _inputs.one_hot(labels, probs).mean(dim=0)
+    return gaps.abs().mean()
+
+
+def mbls_loss(logits: Tensor, *, margin: float = 10.0) -> Tensor:
+    """Margin-based label smoothing: penalise logits that trail the largest by over a margin.
+
+    mean_ij max(0, max_k z_ik - z_ij - margin). Liu et al., CVPR 2022.
+    """
+    if not margin >= 0:
+        raise ValueError(f"margin must be 0 or more, got {margin}.")
+    logits = _inputs.batch(logits)
+    return F.relu(logits.amax(dim=1, keepdim=True) - logits - margin).mean()
+
+
+def mmce_loss(logits: Tensor, labels: Tensor, *, weighted: bool = False) -> Tensor:
+    """Maximum mean calibration error: errors of similar confidence add up, through a kernel.
+
+    sqrt(sum_ij w_i w_j (c_i - r_i)(c_j - r_j) exp(-|r_i - r_j| / 0.4)), with w = 1 / N.
+    If `weighted`, w is 1 / (number right) on right rows and 1 / (number wrong) on wrong ones.
+    Kumar, Sarawagi and Jain, ICML 2018. Their code divides the weighted form by the counts a
+    second time, so the weights that they report do not carry over.
+    """
+    confidence, correct = _top_label(logits, labels)
+    own_group = torch.where(correct == 1, correct.sum(), (1 - correct).sum())
+    errors = (correct - confidence) / (own_group if weighted else len(correct))
+    kernel = (-(confidence[:, None] - confidence).abs() / 0.4).exp()
+    squared = (errors[:, None] * kernel * errors).sum()  # not @, which autocast would halve
+    is_zero = squared <= 0  # where the square root's slope is infinite
+    return squared.masked_fill(is_zero, 1.0).sqrt().masked_fill(is_zero, 0.0)
+
+
+def _check_gamma(gamma: float) -> None:
+    if not gamma >= 0:
+        raise ValueError(f"gamma must be 0 or more, got {gamma}.")
+
+
+def _log_complement(log_probs: Tensor) -> Tensor:
+    """log(1 - s), accurate even where s rounds to 1: there it is the sum of the other classes."""
+    is_top = torch.zeros_like(log_probs, dtype=torch.bool)
+    is_top.scatter_(1, log_probs.argmax(dim=1, keepdim=True), True)
+    others = log_probs.masked_fill(is_top, _LOG_ZERO)
+    return torch.where(is_top, others.logsumexp(dim=1, keepdim=True), torch.log1p(-others.exp()))
+
+
+def _true_class(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """log s (N, K), with log s_y and log(1 - s_y), each (N, 1)."""
+    log_probs = _inputs.batch(logits).log_softmax(dim=1)
+    column = _inputs.integers(labels, "labels", *log_probs.shape)[:, None]
+    return log_probs, log_probs.gather(1, column), _log_complement(log_probs).gather(1, column)
+
+
+def _top_label(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Each sample's top confidence r, and c = 1 where that prediction is right."""
+    confidence, predicted = _inputs.batch(logits).softmax(dim=1).max(dim=1)
+    correct = predicted == _inputs.integers(labels, "labels", *logits.shape)
+    return confidence, correct.to(confidence.dtype)

@@ -1,0 +1,95 @@
+"""MACSO's two formulas: the soft targets (Eq. 1) and the class-wise alignment (Eq. 2)."""
+
+import torch
+from torch import Tensor
+
+from . import _inputs
+
+_DISTANCES = ("pearson", "mean", "kl", "term1")
+
+
+def soft_targets(labels: Tensor, previous_probs: Tensor, alpha: float | Tensor) -> Tensor:
+    """Eq. 1: blend the labels with what the model predicted an epoch ago.
+
+    (1 - alpha) onehot(y) + alpha s_previous, for labels (N,) and previous_probs (N, K).
+    No gradient flows through the result. The schedule is that of PS-KD (Kim et al., ICCV 2021).
+    """
+    if not isinstance(alpha, Tensor) and not 0 <= alpha <= 1:
+        raise ValueError(f"alpha must lie between 0 and 1, got {alpha}.")
+    previous = _inputs.batch(previous_probs, "previous_probs").detach()
+    if _inputs.readable(previous) and (previous.min() < 0 or previous.max() > 1):
+        raise ValueError("previous_probs must lie between 0 and 1. Apply softmax to logits first.")
+    return (1 - alpha) * _inputs.one_hot(labels, previous) + alpha * previous
+
+
+def pearson(a: Tensor, b: Tensor) -> Tensor:
+    """Pearson's r between matching columns of a and b: (N, K) gives (K,), and (N,) a scalar.
+
+    r is the cosine of the angle between the centred columns. Where either column is constant
+    it is undefined, and we return 0 with no gradient.
+    """
+    if a.shape != b.shape or a.numel() == 0:
+        raise ValueError(
+            f"a and b must have one shape and not be empty, got {tuple(a.shape)} "
+            f"and {tuple(b.shape)}."
+        )
+    return (_direction(_rescaled(a)) * _direction(_rescaled(b))).sum(dim=0)
+
+
+def macso_terms(logits: Tensor, targets: Tensor, *, distance: str = "pearson") -> Tensor:
+    """Each class's term of Eq. 2, shape (K,), for logits and soft targets (N, K).
+
+    Every distance compares class j's confidences s[:, j] with its targets t[:, j] down the batch:
+
+    - "pearson": 1 - r(s[:, j], t[:, j]), the paper's method.
+    - "mean": |mean s[:, j] - mean t[:, j]|, which is MDCA with soft targets.
+    - "kl": KL(t[:, j] || s[:, j]), each column normalised to sum to 1.
+    - "term1": the value of "pearson" with only term I of its gradient (Eq. 5), as an ablation.
+    """
+    _check_distance(distance)
+    log_probs = _inputs.batch(logits).log_softmax(dim=1)
+    targets = _inputs.soft(targets, log_probs)
+    if distance == "mean":
+        return (log_probs.exp() - targets).mean(dim=0).abs()
+    if distance == "kl":
+        shares = targets / _or_one(targets.sum(dim=0))
+        return (torch.xlogy(shares, shares) - shares * log_probs.log_softmax(dim=0)).sum(dim=0)
+    # r ignores scale, so divide each column by its largest entry. Doing it in log space keeps
+    # a class that is absent from the batch exact, however small its confidences are.
+    largest = log_probs.detach().amax(dim=0).clamp_min(torch.finfo(log_probs.dtype).min)
+    confidences = _direction((log_probs - largest).exp(), fixed_length=distance == "term1")
+    return 1 - (confidences * _direction(_rescaled(targets))).sum(dim=0)
+
+
+def macso_loss(logits: Tensor, targets: Tensor, *, distance: str = "pearson") -> Tensor:
+    """Eq. 2: how badly each class's confidences follow its soft targets, averaged over classes.
+
+    mean_j (1 - r(s[:, j], t[:, j])), for logits and targets (N, K). See `macso_terms` for the
+    other distances. Add it to the task loss with a weight beta (Eq. 3).
+    """
+    return macso_terms(logits, targets, distance=distance).mean()
+
+
+def _check_distance(distance: str) -> None:
+    if distance not in _DISTANCES:
+        raise ValueError(f"Unknown distance {distance!r}; choose from {', '.join(_DISTANCES)}.")
+
+
+def _or_one(divisor: Tensor) -> Tensor:
+    return divisor.masked_fill(divisor == 0, 1.0)
+
+
+def _rescaled(columns: Tensor) -> Tensor:
+    """Largest magnitude 1, so squares cannot underflow and a constant centres to exactly 0."""
+    columns = _inputs.precise(columns)
+    return columns / _or_one(columns.detach().abs().amax(dim=0))
+
+
+def _direction(columns: Tensor, *, fixed_length: bool = False) -> Tensor:
+    """Centre each column and scale it to length 1; a constant column becomes 0."""
+    centred = columns - columns.mean(dim=0)
+    squared_length = (centred * centred).sum(dim=0)
+    if fixed_length:  # term II of Eq. 5 is what differentiating this length contributes
+        squared_length = squared_length.detach()
+    # Dividing by infinity gives 0 and no gradient; an epsilon would bias every small column.
+    return centred * squared_length.masked_fill(squared_length == 0, torch.inf).rsqrt()
