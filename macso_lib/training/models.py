@@ -1,0 +1,135 @@
+"""The networks. Each is `head(features(x))`, so the loop can reach the last linear layer."""
+
+from pathlib import Path
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from macso_lib._checks import check_choice
+from macso_lib.training.datasets._download import Remote, fetch
+
+__all__ = ["MODELS", "build_model"]
+
+_DEPTHS = {"resnet20": 20, "resnet32": 32, "resnet56": 56, "resnet110": 110}
+MODELS = ("laptop", *_DEPTHS, "resnet50-tiny", "resnet50-frozen")
+
+
+class _Classifier(nn.Module):
+    """Layers that end in `size` feature maps, global average pooling, and a linear head."""
+
+    def __init__(self, layers: list[nn.Module], size: int, num_classes: int) -> None:
+        super().__init__()
+        self.features = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+        self.head = nn.Linear(size, num_classes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.features(images))  # (N, C, H, W) -> (N, size) -> (N, K)
+
+
+def _conv_norm(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Sequential:
+    """A convolution and its batch norm, which would subtract any bias."""
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs))
+
+
+class _Block(nn.Module):
+    """The basic residual block of He et al. (2016); a projection where the shape changes."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.residual = nn.Sequential(
+            _conv_norm(inputs, outputs, 3, stride),
+            nn.ReLU(inplace=True),
+            _conv_norm(outputs, outputs, 3, 1),
+        )
+        same_shape = stride == 1 and inputs == outputs
+        self.shortcut = nn.Identity() if same_shape else _conv_norm(inputs, outputs, 1, stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.residual(x) + self.shortcut(x)).relu_()
+
+
+def _laptop(channels: int, num_classes: int, width: int) -> nn.Module:
+    """Three stride-2 stages: the image shrinks at once, so that a CPU can afford it."""
+    stem = [_conv_norm(channels, width, 3, 2), nn.ReLU(inplace=True)]
+    blocks = [_Block(width, 2 * width, 2), _Block(2 * width, 4 * width, 2)]
+    return _Classifier([*stem, *blocks], 4 * width, num_classes)
+
+
+def _cifar_resnet(depth: int, channels: int, num_classes: int, width: int) -> nn.Module:
+    """He et al.'s network of depth 6n + 2: three stages of n blocks, with their initialisation."""
+    layers = [_conv_norm(channels, width, 3, 1), nn.ReLU(inplace=True)]
+    inputs = width
+    for outputs in (width, 2 * width, 4 * width):
+        for _ in range((depth - 2) // 6):
+            layers.append(_Block(inputs, outputs, stride=outputs // inputs))
+            inputs = outputs
+    model = _Classifier(layers, inputs, num_classes)
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d):
+            nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+    return model
+
+
+def _tiny_resnet50(channels: int, num_classes: int) -> nn.Module:
+    """ResNet-50 for 64-pixel images: a 3x3 stem with no stride and no max-pool."""
+    from torchvision.models import resnet50  # torchvision takes seconds to import
+
+    net = resnet50()
+    stem = [_conv_norm(channels, 64, 3, 1), nn.ReLU(inplace=True)]
+    stages = [net.layer1, net.layer2, net.layer3, net.layer4]
+    return _Classifier([*stem, *stages], net.fc.in_features, num_classes)
+
+
+class _FrozenResNet50(_Classifier):
+    """torchvision's ImageNet ResNet-50 under a new head, the only part that learns."""
+
+    # What its weights were trained on. The loop standardises by these instead of the data's own.
+    input_stats = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+    def __init__(self, channels: int, num_classes: int, download: bool) -> None:
+        from torchvision.models import ResNet50_Weights, resnet50
+
+        if channels not in (1, 3):
+            raise ValueError(f"resnet50-frozen takes 1 or 3 channels; got {channels}.")
+        url = ResNet50_Weights.IMAGENET1K_V1.url
+        # torchvision ends a file's name with the start of its SHA-256, and keeps it in this folder.
+        weights = Remote(url, "sha256", Path(url).stem.rpartition("-")[2], "100 MB")
+        path = fetch(weights, download, folder=Path(torch.hub.get_dir(), "checkpoints"))
+        net = resnet50()
+        net.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
+        *backbone, _pool, old_head = net.children()
+        super().__init__(backbone, old_head.in_features, num_classes)
+        self.features.requires_grad_(False).eval()
+        self.features.register_forward_pre_hook(_grey_to_colour)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.features.eval()  # or batch norm's running statistics would drift
+        return self
+
+
+def _grey_to_colour(_module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    return inputs[0].expand(-1, 3, -1, -1)
+
+
+def build_model(
+    name: str, channels: int, num_classes: int, *, width: int = 16, download: bool = False
+) -> nn.Module:
+    """A new network with `.features`, images -> (N, D), and `.head`, its last linear layer.
+
+    `width` is the number of channels in the first stage; the ResNet-50s have their own.
+    `download` lets `resnet50-frozen` fetch its ImageNet weights.
+    """
+    check_choice("model", name, MODELS)
+    for what, value in {"channels": channels, "num_classes": num_classes, "width": width}.items():
+        if value < 1:
+            raise ValueError(f"{what} must be at least 1; got {value}.")
+    if name == "laptop":
+        return _laptop(channels, num_classes, width)
+    if name == "resnet50-tiny":
+        return _tiny_resnet50(channels, num_classes)
+    if name == "resnet50-frozen":
+        return _FrozenResNet50(channels, num_classes, download)
+    return _cifar_resnet(_DEPTHS[name], channels, num_classes, width)
