@@ -1,0 +1,25 @@
+"""Calibration metrics, and how much of a measured error is noise.
+
+Every function takes probabilities (N, K), never logits, and labels (N,) counted from 0, as lists,
+arrays, pandas objects or tensors on any device. Results are fractions, summed in float64.
+"""
+
+from macso_lib.metrics._bins import Bins, class_reliability, reliability
+from macso_lib.metrics._inputs import TopLabel
+from macso_lib.metrics._noise import interval, noise_floor
+from macso_lib.metrics._scores import accuracy, brier, classwise_ece, ece, nll, sce
+
+__all__ = [
+    "Bins",
+    "TopLabel",
+    "accuracy",
+    "brier",
+    "class_reliability",
+    "classwise_ece",
+    "ece",
+    "interval",
+    "nll",
+    "noise_floor",
+    "reliability",
+    "sce",
+]

@@ -1,0 +1,143 @@
+"""How much of a binned error is noise.
+
+Each bin adds the absolute value of its gap, so chance never cancels: a binned error is too large
+on average, and the more so the emptier the bins.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betaincinv
+
+from macso_lib._checks import check_choice
+from macso_lib.metrics._bins import Bins, bin_index, class_reliability, reliability
+from macso_lib.metrics._inputs import TopLabel, as_matrix, blocks, check_count, top_label
+
+_METRICS = ("ece", "sce", "classwise_ece")
+
+
+def noise_floor(
+    probs: ArrayLike | TopLabel,
+    *,
+    metric: str = "ece",
+    bins: int = 15,
+    binning: str = "width",
+    draws: int = 200,
+    seed: int = 0,
+) -> Any:
+    """The mean error of a perfectly calibrated model with these confidences and this many samples.
+
+    Labels are drawn from the model's own probabilities, `draws` times. The result is a float for
+    "ece" and "sce", and (K,) for "classwise_ece".
+    """
+    check_choice("metric", metric, _METRICS)
+    check_count("draws", draws)
+    rng = np.random.default_rng(seed)
+    if metric == "ece" and isinstance(probs, TopLabel):
+        return _top_floor(probs, bins, binning, draws, rng)
+    probs = as_matrix("probs", probs)
+    anything = np.zeros(len(probs), dtype=int)  # labels, which the bins' confidences ignore
+    if metric == "ece":
+        return _top_floor(top_label(probs, anything), bins, binning, draws, rng)
+    table = class_reliability(probs, anything, bins=bins, binning=binning)
+    floors = _class_floors(probs, table, draws, rng)
+    return float(floors.mean()) if metric == "sce" else floors
+
+
+def _top_floor(top: TopLabel, bins: int, binning: str, draws: int, rng: Any) -> float:
+    table = reliability(top, bins=bins, binning=binning)
+    index, n = bin_index(table.edges, top.confidence), len(top.confidence)
+    hits = [np.bincount(index, rng.random(n) < top.confidence, bins) for _ in range(draws)]
+    return float(np.abs(table.confidence_sum - hits).sum() / (n * draws))
+
+
+def _class_floors(probs: np.ndarray, table: Bins, draws: int, rng: Any) -> np.ndarray:
+    k, bins = table.count.shape
+    hits = np.zeros(k * bins * draws, dtype=np.intp)
+    for _, block in blocks(probs):
+        if table.edges.ndim == 1:
+            index = bin_index(table.edges, block)
+        else:
+            index = np.stack(list(map(bin_index, table.edges, block.T)), axis=1)
+        cell = (np.arange(k) * bins + index).ravel()
+        # Lay the rows' cumulative distributions end to end, row i over [i, i + 1], so that
+        # one search draws every label.
+        ends, row = block.cumsum(axis=1, dtype=np.float64), np.arange(len(block))[:, None]
+        ends = (ends / ends[:, -1:] + row).ravel()
+        for _, uniform in blocks(np.broadcast_to(row, (len(block), draws))):
+            drawn = np.searchsorted(ends, uniform + rng.random(uniform.shape))
+            np.add.at(hits, (cell[drawn] * draws + np.arange(draws)).ravel(), 1)
+    gaps = np.abs(table.confidence_sum[..., None] - hits.reshape(k, bins, draws))
+    return gaps.sum(axis=(1, 2)) / (len(probs) * draws)
+
+
+def interval(
+    probs: ArrayLike | TopLabel,
+    labels: Any = None,
+    *,
+    metric: str = "ece",
+    bins: int = 15,
+    binning: str = "width",
+    level: float = 0.95,
+    resamples: int = 1000,
+    seed: int = 0,
+) -> tuple[Any, Any]:
+    """A bootstrap interval (low, high) for the error that endless data would show in these bins.
+
+    The estimate's bias is largest when the true gaps are small, and they are unknown. So two
+    populations are resampled: the best calibrated and the worst calibrated that each bin's count
+    of hits allows. How far estimates overshoot the first sets `low`, and how far they undershoot
+    the second sets `high`. Both are floats, or (K,) for "classwise_ece".
+    """
+    check_choice("metric", metric, _METRICS)
+    check_count("resamples", resamples)
+    if not (isinstance(level, float | np.floating) and 0 < level < 1):
+        raise ValueError(f"level must be between 0 and 1, such as 0.95; got {level!r}.")
+    binned: Any = reliability if metric == "ece" else class_reliability
+    table = binned(probs, labels, bins=bins, binning=binning)
+    rng, tail = np.random.default_rng(seed), (1 - level) / 2
+    best, worst = _extreme_accuracies(table, pooled=metric == "sce")
+    over, under = (_estimation_errors(table, truth, resamples, rng) for truth in (best, worst))
+    estimate = table.error
+    if metric == "sce":
+        estimate, over, under = estimate.mean(), _pool_classes(over), _pool_classes(under)
+    low = np.clip(estimate - np.quantile(over, 1 - tail, axis=0), 0, estimate)
+    high = np.clip(estimate - np.quantile(under, tail, axis=0), estimate, 1)
+    return (low, high) if metric == "classwise_ece" else (float(low), float(high))
+
+
+def _extreme_accuracies(table: Bins, pooled: bool) -> tuple[np.ndarray, np.ndarray]:
+    """In each bin's Clopper-Pearson interval, the accuracies nearest and furthest from its mean."""
+    hits, misses = table.correct_sum, table.count - table.correct_sum
+    confidence = table.confidence_sum / np.maximum(table.count, 1)
+    # The more bins add up to one error, the wider each must be for all to hold the truth.
+    tail = 0.25 / np.count_nonzero(table.count, axis=None if pooled else -1, keepdims=True)
+    low = np.where(hits > 0, betaincinv(hits, misses + 1, tail), 0)
+    high = np.where(misses > 0, betaincinv(hits + 1, misses, 1 - tail), 1)
+    return confidence.clip(low, high), np.where(confidence > (low + high) / 2, low, high)
+
+
+def _estimation_errors(table: Bins, accuracy: np.ndarray, resamples: int, rng: Any) -> np.ndarray:
+    """Estimate minus truth, (resamples,) or (resamples, K), if the bins had these accuracies.
+
+    An error depends on the rows only through each bin's totals, so those are drawn directly.
+    """
+    count, bins = table.count, table.count.shape[-1]
+    gap = table.confidence_sum / np.maximum(count, 1) - accuracy
+    errors = []
+    for n, q, g in zip(*(each.reshape(-1, bins) for each in (count, accuracy, gap)), strict=True):
+        arrivals = rng.multinomial(n.sum(), n / n.sum(), size=resamples)
+        luck = rng.binomial(n, q, size=(resamples, bins)) - n * q
+        errors.append((np.abs(arrivals * g - luck) - np.abs(n * g)).sum(axis=1) / n.sum())
+    return np.stack(errors, axis=1).reshape(resamples, *count.shape[:-1])
+
+
+def _pool_classes(errors: np.ndarray) -> np.ndarray:
+    """The mean over classes, which were drawn independently though they are not.
+
+    One wrong label is a miss for one class and a hit for another, which at most doubles the
+    variance. Assume that it does.
+    """
+    mean = errors.mean(axis=1)
+    return mean.mean() + np.sqrt(2) * (mean - mean.mean())

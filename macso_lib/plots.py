@@ -1,0 +1,111 @@
+"""Reliability diagrams and confidence histograms, and each method's colour and name."""
+
+from typing import Any
+from zlib import crc32
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
+from matplotlib.typing import ColorType
+from scipy.stats import binom
+
+from macso_lib.metrics import Bins
+
+__all__ = ["color", "confidence_histogram", "label", "reliability_diagram"]
+
+# Okabe and Ito's colours go to the methods that share a figure; most of the rest are Paul Tol's.
+_TASKS = {
+    "nll": ("NLL", "#D55E00"),
+    "fl": ("FL", "#777777"),
+    "flsd": ("FLSD", "#222222"),
+    "bs": ("BS", "#44AA99"),
+    "ls": ("LS", "#117733"),
+    "dfl": ("DFL", "#8C510A"),
+    "nll_soft": ("NLL (soft)", "#EE8866"),
+    "fl_soft": ("FL (soft)", "#AAAAAA"),
+}
+_TERMS = {
+    "macso": ("MACSO", "#0072B2"),
+    "macso_mean": ("MACSO (mean)", "#56B4E9"),
+    "macso_kl": ("MACSO (KL)", "#332288"),
+    "macso_term1": ("MACSO (term I only)", "#AA4499"),
+    "mdca": ("MDCA", "#E69F00"),
+    "dca": ("DCA", "#DDCC77"),
+    "mbls": ("MbLS", "#009E73"),
+    "mmce": ("MMCE", "#CC79A7"),
+    "mmce_weighted": ("MMCE (weighted)", "#882255"),
+    "entropy": ("entropy penalty", "#999933"),
+}
+_PARTS = _TASKS | _TERMS
+_PLAIN = "#6699CC"  # for predictions that belong to no method
+
+
+def label(method: str) -> str:
+    """A method's name in a legend: "fl+macso_kl" is "FL+MACSO (KL)". Unknown parts are kept."""
+    return "+".join(_PARTS[part][0] if part in _PARTS else part for part in method.split("+"))
+
+
+def color(method: str) -> str:
+    """A method's colour: its auxiliary term's, darker if the task loss is not NLL, else its task's.
+
+    A name of your own gets one of the same colours, always the same one.
+    """
+    task, _, term = method.partition("+")
+    name, known = term or task, list(_PARTS.values())
+    hue = _PARTS.get(name, known[crc32(name.encode()) % len(known)])[1]
+    rank = list(_TASKS).index(task) if term and task in _TASKS else 0
+    shade = 0.85 - 0.05 * rank if rank else 1.0
+    red, green, blue = to_rgb(hue)
+    return to_hex((shade * red, shade * green, shade * blue))
+
+
+def reliability_diagram(
+    bins: Bins, *, ax: Axes | None = None, color: ColorType | None = None, floor: bool = False
+) -> Axes:
+    """Each bin's accuracy as a bar, and its gap to the bin's mean confidence, hatched.
+
+    With `floor`, a grey band shows where a perfectly calibrated model's accuracy would fall, at
+    least 95 times in 100, with that bin's confidence and count.
+    """
+    ax = _axes(bins, ax)
+    used = bins.count > 0
+    left, width, count = bins.edges[:-1][used], np.diff(bins.edges)[used], bins.count[used]
+    accuracy = bins.correct_sum[used] / count
+    confidence = (bins.confidence_sum[used] / count).clip(0, 1)
+
+    def bars(bottom: np.ndarray, top: np.ndarray, **style: Any) -> None:
+        ax.bar(left, top - bottom, width, bottom, align="edge", linewidth=0.5, **style)
+
+    bars(0 * accuracy, accuracy, color=color or _PLAIN, edgecolor="white", label="Accuracy")
+    bars(accuracy, confidence, fill=False, hatch="////", edgecolor="0.25", label="Gap")
+    if floor:
+        low, high = binom.ppf([[0.025], [0.975]], count, confidence) / count
+        bars(low, high, color="0.6", alpha=0.55, label="Noise floor (95 %)")
+    ax.plot([0, 1], [0, 1], color="black", linestyle="--", linewidth=1)
+    ax.set(xlim=(0, 1), ylim=(0, 1), xlabel="Confidence", ylabel="Accuracy")
+    ax.legend(loc="upper left", frameon=False, fontsize="small")
+    return ax
+
+
+def confidence_histogram(
+    bins: Bins, *, ax: Axes | None = None, color: ColorType | None = None
+) -> Axes:
+    """The share of samples in each bin, with the accuracy solid and the mean confidence dotted."""
+    ax = _axes(bins, ax)
+    n = bins.count.sum()
+    left, width, share = bins.edges[:-1], np.diff(bins.edges), 100 * bins.count / n
+    ax.bar(left, share, width, align="edge", color=color or _PLAIN, edgecolor="white", lw=0.5)
+    ax.axvline(bins.correct_sum.sum() / n, color="black", label="Accuracy")
+    ax.axvline(bins.confidence_sum.sum() / n, color="black", linestyle=":", label="Mean confidence")
+    ax.set(xlim=(0, 1), xlabel="Confidence", ylabel="Samples (%)")
+    ax.legend(loc="upper left", frameon=False, fontsize="small")
+    return ax
+
+
+def _axes(bins: Bins, ax: Axes | None) -> Axes:
+    if not isinstance(bins, Bins):
+        raise ValueError(f"bins must come from metrics.reliability; got {type(bins).__name__}.")
+    if bins.count.ndim != 1:
+        raise ValueError(f"These bins are for {len(bins.count)} classes; pass one, as bins[j].")
+    return plt.subplots(figsize=(4, 4), layout="constrained")[1] if ax is None else ax

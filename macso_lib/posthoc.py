@@ -1,0 +1,140 @@
+"""Calibration after training: fit a map of the logits on validation data, then apply it."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import brentq, minimize
+from scipy.special import log_softmax
+
+from macso_lib.metrics._inputs import as_labels, as_matrix, blocks
+
+__all__ = ["fit_dirichlet", "fit_temperature", "fit_vector"]
+
+
+def fit_temperature(logits: ArrayLike, labels: ArrayLike) -> float:
+    """The T > 0 that minimises the NLL of softmax(logits / T). Guo et al., ICML 2017.
+
+    The NLL is convex in 1 / T, so the root of its slope is the one minimum. A logit may be -inf,
+    the log of a probability of 0. Where no finite T is best, this warns and says what it returns.
+    """
+    z = _as_logits(logits, finite=False)
+    top = z.max(axis=1).astype(np.float64)
+    own = z[np.arange(len(z)), as_labels(labels, z.shape)] - top
+    usable = np.isfinite(own)
+    if not usable.all():
+        _warn(f"{np.sum(~usable)} rows give their label probability 0 at every T and are left out.")
+    if not own[usable].any():
+        _warn("No finite temperature is best, as no prediction is wrong. Returning T = 1.")
+        return 1.0
+
+    def slope(inverse: float) -> float:  # sum_i (sum_j s_ij z_ij - z_iy), at T = 1 / inverse
+        total = -own[usable].sum()
+        for rows, block in blocks(z):
+            shifted = (block - top[rows, None])[usable[rows]]
+            possible = shifted > -np.inf
+            shifted[~possible] = 0
+            weights = np.exp(inverse * shifted) * possible
+            total += (np.einsum("ij,ij->i", weights, shifted) / weights.sum(axis=1)).sum()
+        return total
+
+    scale = float(-own[usable].min())  # the worst mistake, so that the logits' unit cannot matter
+    low = high = 1.0 / scale
+    if slope(1e-9 * low) >= 0:
+        flat = max(1.0, 1000 * scale)
+        _warn(f"No finite temperature is best, as guessing beats the logits. Returning {flat:g}.")
+        return flat
+    while slope(high) < 0:
+        low, high = high, high * 8
+    return 1 / brentq(slope, 1e-9 * low if low == high else low, high, xtol=1e-300, rtol=1e-10)
+
+
+def fit_vector(logits: ArrayLike, labels: ArrayLike) -> Callable[[ArrayLike], np.ndarray]:
+    """Vector scaling, z -> weight * z + bias, a pair for each class. Guo et al., ICML 2017.
+
+    Returns the map, from logits to an array of logits, with `.weight` (K,) and `.bias` (K,).
+    """
+    z = _as_logits(logits).astype(np.float64)
+    # The faint penalty keeps the bias finite for a class that the labels lack.
+    return _fit(z, labels, np.ones(z.shape[1]), weight_cost=0.0, bias_cost=1e-6)
+
+
+def fit_dirichlet(
+    logits: ArrayLike, labels: ArrayLike, *, penalty: float = 10.0, bias_penalty: float = 0.01
+) -> Callable[[ArrayLike], np.ndarray]:
+    """Dirichlet scaling, z -> weight @ log softmax(z) + bias. Kull et al., NeurIPS 2019.
+
+    Minimises NLL + penalty * mean(off-diagonal weight^2) + bias_penalty * mean(bias^2). Choose
+    the penalties on held-out data. Returns the map, with `.weight` (K, K) and `.bias` (K,).
+    """
+    for name, value in [("penalty", penalty), ("bias_penalty", bias_penalty)]:
+        if not 0 <= value < np.inf:
+            raise ValueError(f"{name} must be finite and at least 0; got {value!r}.")
+    log_probs = log_softmax(_as_logits(logits).astype(np.float64), axis=1)
+    k = log_probs.shape[1]
+    off_diagonal = (1 - np.eye(k)) / (k * (k - 1))
+    return _fit(log_probs, labels, np.eye(k), penalty * off_diagonal, bias_penalty / k)
+
+
+@dataclass(frozen=True, eq=False)
+class _Scaling:
+    weight: np.ndarray
+    bias: np.ndarray
+
+    def __call__(self, logits: ArrayLike) -> np.ndarray:
+        z = _as_logits(logits).astype(np.float64)
+        if z.shape[1] != len(self.bias):
+            raise ValueError(f"This map is for {len(self.bias)} classes; got {z.shape[1]}.")
+        if self.weight.ndim == 1:
+            return z * self.weight + self.bias
+        return log_softmax(z, axis=1) @ self.weight.T + self.bias
+
+
+def _fit(
+    x: np.ndarray,
+    labels: ArrayLike,
+    identity: np.ndarray,
+    weight_cost: float | np.ndarray,
+    bias_cost: float,
+) -> _Scaling:
+    """Penalised multinomial regression on x, with a weight of the shape of `identity`."""
+    n, k = x.shape
+    own = np.arange(n), as_labels(labels, x.shape)
+    full = identity.ndim == 2
+    unit = x.std() or 1.0  # L-BFGS needs the weights and the biases on like scales
+
+    def unpack(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return flat[k:].reshape(identity.shape) / unit, flat[:k]
+
+    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        weight, bias = unpack(flat)
+        log_probs = log_softmax((x @ weight.T if full else x * weight) + bias, axis=1)
+        loss = -log_probs[own].mean() + np.sum(weight_cost * weight**2) + bias_cost * bias @ bias
+        residual = np.exp(log_probs) / n
+        residual[own] -= 1 / n
+        pull = (residual.T @ x if full else (residual * x).sum(axis=0)) + 2 * weight_cost * weight
+        return loss, np.append(residual.sum(axis=0) + 2 * bias_cost * bias, pull / unit)
+
+    start = np.append(np.zeros(k), identity * unit / fit_temperature(x, labels))
+    options = {"maxiter": 2000, "ftol": 1e-12, "gtol": 1e-6}
+    result = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
+    if not result.success:
+        _warn(f"The fit stopped before it converged ({result.message}); try more validation data.")
+    return _Scaling(*unpack(result.x))
+
+
+def _as_logits(logits: ArrayLike, finite: bool = True) -> np.ndarray:
+    z = as_matrix("logits", logits)
+    good = np.isfinite(z).all(axis=1) if finite else np.isfinite(z.max(axis=1))
+    if not good.all():
+        raise ValueError(
+            f"logits must be finite, but row {good.argmin()} holds NaN or an infinity."
+            " If they are logs of probabilities, clip those away from 0 first."
+        )
+    return z
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=3)
