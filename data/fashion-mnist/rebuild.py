@@ -3,25 +3,21 @@
 Usage: python rebuild.py FOLDER_WITH_THE_FILES [OUT.npz]
 """
 
-import gzip
 import sys
 from pathlib import Path
 
 import numpy as np
 from torchvision.datasets import FashionMNIST
 
+from macso_lib.training.datasets._official import read_idx
 from macso_lib.training.datasets._splits import Split, canonical, divide, hold_out
 
 SHIPPED = Path(__file__).with_name("fashion-mnist.npz")
 
 
 def read(folder: Path, part: str) -> Split:
-    images = gzip.decompress((folder / f"{part}-images-idx3-ubyte.gz").read_bytes())
-    labels = gzip.decompress((folder / f"{part}-labels-idx1-ubyte.gz").read_bytes())
-    return canonical(
-        np.frombuffer(images, np.uint8, offset=16).reshape(-1, 28, 28),
-        np.frombuffer(labels, np.uint8, offset=8),
-    )
+    images = read_idx(folder / f"{part}-images-idx3-ubyte.gz")
+    return canonical(images, read_idx(folder / f"{part}-labels-idx1-ubyte.gz"))
 
 
 def main(folder: Path, out: Path = SHIPPED) -> None:

@@ -1,14 +1,29 @@
-"""Data sets, held in memory as tensors."""
+"""Data sets, held in memory as tensors: the shipped one, the paper's, and a user's own."""
 
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
 
 from macso_lib._checks import check_choice
 from macso_lib._files import shipped
-from macso_lib.training.datasets._splits import Dataset, Split, canonical, divide, fingerprint
+from macso_lib.training.datasets._download import data_folder
+from macso_lib.training.datasets._folder import as_text, read_folder
+from macso_lib.training.datasets._npz import Arrays, read_npz, to_splits
+from macso_lib.training.datasets._splits import Dataset, Split, fingerprint, long_tail, subsample
 
-__all__ = ["Dataset", "Split", "load_dataset"]
+__all__ = ["DATASETS", "Dataset", "Split", "load_dataset"]
+
+DATASETS = (
+    "fashion-mnist",
+    "fashion-mnist-full",
+    "cifar10",
+    "cifar100",
+    "svhn",
+    "tiny-imagenet",
+    "mendeley",
+    "pneumoniamnist",
+)
 
 
 def load_dataset(
@@ -18,15 +33,47 @@ def load_dataset(
     train_size: int | None = None,
     imbalance: float = 1.0,
 ) -> Dataset:
-    """Load a data set by its name."""
-    check_choice("data set", source, ["fashion-mnist"])
-    if imbalance != 1:
-        raise ValueError(f"imbalance must be 1; got {imbalance}.")
-    with np.load(shipped("data") / "fashion-mnist" / "fashion-mnist.npz") as file:
-        classes = tuple(file["classes"].tolist())
-        train, val, test = (
-            canonical(file[f"{s}_images"], file[f"{s}_labels"]) for s in ("train", "val", "test")
-        )
+    """Load one of `DATASETS`, an .npz file with MedMNIST's keys, or a folder of images.
+
+    Where the source has no test or validation split, a tenth of each class's training images
+    becomes one. An `imbalance` above 1 thins all three splits to a long tail, the largest class
+    that many times the smallest. `train_size` then keeps that many training images, in the
+    classes' proportions. Nothing is downloaded unless `download` is true.
+    """
+    if not isinstance(imbalance, Real) or not imbalance >= 1:
+        raise ValueError(f"imbalance must be a number of at least 1; got {imbalance!r}.")
+    if isinstance(source, str) and source in DATASETS:
+        name, arrays = source, _read_named(source, download)
+    else:
+        name, arrays = _read_own(source)
+    classes, splits = to_splits(arrays)
+    train, val, test = splits if imbalance == 1 else long_tail(splits, float(imbalance))
     if train_size is not None:
-        train, _ = divide(train, train_size // 10 + (np.arange(10) < train_size % 10))
-    return Dataset(str(source), classes, train, val, test, fingerprint(train, val, test))
+        train = subsample(train, train_size)
+    return Dataset(name, classes, train, val, test, fingerprint(train, val, test))
+
+
+def _read_named(name: str, download: bool) -> Arrays:
+    path = (shipped("data") / name if name == "fashion-mnist" else data_folder()) / f"{name}.npz"
+    if path.exists() or name == "fashion-mnist":
+        arrays = read_npz(path)
+    else:
+        from macso_lib.training.datasets._official import (
+            read_official,
+        )  # torchvision is slow to import
+
+        arrays = read_official(name, download)
+    if name == "pneumoniamnist":  # its file does not name them
+        arrays.setdefault("classes", np.array(["normal", "pneumonia"]))
+    return arrays
+
+
+def _read_own(source: str | Path) -> tuple[str, Arrays]:
+    path = Path(source).expanduser()
+    if source and path.is_dir():
+        return as_text(path.resolve().name), read_folder(path)
+    if path.is_file():
+        return as_text(path.stem), read_npz(path)
+    if isinstance(source, str) and source == path.stem:  # a bare word was meant as a name
+        check_choice("data set", source, [*DATASETS, "FILE.npz", "FOLDER"])
+    raise FileNotFoundError(f"There is no file or folder {path.absolute()} to load as a data set.")

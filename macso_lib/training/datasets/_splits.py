@@ -7,6 +7,7 @@ images of a class are a fair sample of it, and every division here just takes su
 
 import hashlib
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 import torch
@@ -46,10 +47,8 @@ def canonical(images: np.ndarray, labels: np.ndarray) -> Split:
     images = images[:, None] if images.ndim == 3 else images.transpose(0, 3, 1, 2)
     hashes = np.array([hashlib.sha256(_SEED + image.tobytes()).hexdigest() for image in images])
     order = np.lexsort((hashes, labels))
-    return Split(
-        torch.from_numpy(np.take(images, order, axis=0, out=np.empty(images.shape, np.uint8))),
-        torch.from_numpy(labels[order].astype(np.int64)),
-    )
+    ordered = np.stack([images[i] for i in order], out=np.empty(images.shape, np.uint8))
+    return Split(torch.from_numpy(ordered), torch.from_numpy(labels[order].astype(np.int64)))
 
 
 def divide(split: Split, counts: np.ndarray) -> tuple[Split, Split]:
@@ -67,6 +66,41 @@ def hold_out(split: Split) -> tuple[Split, Split]:
     """A tenth of each class, and the rest. A class gives at least one image and keeps one."""
     counts = np.bincount(split.labels.numpy())
     return divide(split, np.minimum(np.maximum((counts + 5) // 10, 1), counts - 1))
+
+
+def subsample(split: Split, size: int) -> Split:
+    """Exactly `size` images: one of each class, and the others in proportion to what is left."""
+    spare = np.bincount(split.labels.numpy()) - 1
+    if not isinstance(size, Integral) or not len(spare) <= size <= len(split):
+        raise ValueError(
+            f"train_size must be a whole number from {len(spare)} (one image a class) to "
+            f"{len(split)} (all the training images); got {size!r}."
+        )
+    counts, remainders = np.divmod(spare * (size - len(spare)), max(spare.sum(), 1))
+    counts[np.argsort(-remainders, kind="stable")[: size - len(spare) - counts.sum()]] += 1
+    return divide(split, counts + 1)[0]
+
+
+def long_tail(splits: list[Split], factor: float) -> list[Split]:
+    """Drop images until class sizes fall geometrically, the largest `factor` times the smallest.
+
+    Classes are ranked by their size in the first split, and then by label. Every split gets the
+    same proportions, so the test data stays like the training data.
+    """
+    sizes = np.bincount(splits[0].labels.numpy())
+    if factor > sizes.max():
+        raise ValueError(
+            f"imbalance can be at most {sizes.max()} here, the size of the largest training "
+            f"class; got {factor}."
+        )
+    rank = np.argsort(np.argsort(-sizes, kind="stable"))
+    share = factor ** (-rank / rank.max())  # from 1 down to 1 / factor
+    thinned = []
+    for split in splits:
+        counts = np.bincount(split.labels.numpy(), minlength=len(sizes))
+        largest = (counts / share)[counts > 0].min()  # the most that every class can keep up with
+        thinned.append(divide(split, np.maximum(np.round(largest * share), 1))[0])
+    return thinned
 
 
 def fingerprint(*splits: Split) -> str:
