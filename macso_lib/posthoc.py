@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,31 +25,33 @@ def fit_temperature(logits: ArrayLike, labels: ArrayLike) -> float:
     top = z.max(axis=1).astype(np.float64)
     own = z[np.arange(len(z)), as_labels(labels, z.shape)] - top
     usable = np.isfinite(own)
+    if not usable.any():
+        raise ValueError("Every label has probability 0, which no temperature can change.")
     if not usable.all():
-        _warn(f"{np.sum(~usable)} rows give their label probability 0 at every T and are left out.")
+        _warn(f"Left out {np.sum(~usable)} of {len(z)} rows, whose label has probability 0.")
     if not own[usable].any():
         _warn("No finite temperature is best, as no prediction is wrong. Returning T = 1.")
         return 1.0
 
-    def slope(inverse: float) -> float:  # sum_i (sum_j s_ij z_ij - z_iy), at T = 1 / inverse
+    @cache
+    def slope(log_t: float) -> float:  # d NLL / d (1 / T) = sum_i (sum_j s_ij z_ij - z_iy)
         total = -own[usable].sum()
         for rows, block in blocks(z):
-            shifted = (block - top[rows, None])[usable[rows]]
-            possible = shifted > -np.inf
-            shifted[~possible] = 0
-            weights = np.exp(inverse * shifted) * possible
-            total += (np.einsum("ij,ij->i", weights, shifted) / weights.sum(axis=1)).sum()
+            shifted = np.maximum(block - top[rows, None], -1e200)  # as 0 * -inf would be NaN
+            weights = np.exp(shifted * np.exp(-log_t))
+            means = np.einsum("ij,ij->i", weights, shifted) / weights.sum(axis=1)
+            total += means[usable[rows]].sum()
         return total
 
-    scale = float(-own[usable].min())  # the worst mistake, so that the logits' unit cannot matter
-    low = high = 1.0 / scale
-    if slope(1e-9 * low) >= 0:
-        flat = max(1.0, 1000 * scale)
-        _warn(f"No finite temperature is best, as guessing beats the logits. Returning {flat:g}.")
-        return flat
-    while slope(high) < 0:
-        low, high = high, high * 8
-    return 1 / brentq(slope, 1e-9 * low if low == high else low, high, xtol=1e-300, rtol=1e-10)
+    scale = float(-own[usable].min())  # the worst mistake: the limit follows the logits' unit
+    log_t, step = 0.0, 1.0 if slope(0.0) > 0 else -1.0
+    while step * slope(log_t + step) > 0:  # walk downhill until the minimum is bracketed
+        log_t += step
+        if step > 0 and np.exp(log_t) > 1e9 * scale:
+            flat = max(1.0, 1000 * scale)
+            _warn(f"No finite temperature is best, as guessing does as well. Returning {flat:g}.")
+            return flat
+    return float(np.exp(brentq(slope, log_t, log_t + step, xtol=1e-10)))
 
 
 def fit_vector(logits: ArrayLike, labels: ArrayLike) -> Callable[[ArrayLike], np.ndarray]:
@@ -57,8 +60,7 @@ def fit_vector(logits: ArrayLike, labels: ArrayLike) -> Callable[[ArrayLike], np
     Returns the map, from logits to an array of logits, with `.weight` (K,) and `.bias` (K,).
     """
     z = _as_logits(logits).astype(np.float64)
-    # The faint penalty keeps the bias finite for a class that the labels lack.
-    return _fit(z, labels, np.ones(z.shape[1]), weight_cost=0.0, bias_cost=1e-6)
+    return _fit(z, labels, np.ones(z.shape[1]), weight_cost=0.0, bias_cost=0.0)
 
 
 def fit_dirichlet(
@@ -102,6 +104,11 @@ def _fit(
     """Penalised multinomial regression on x, with a weight of the shape of `identity`."""
     n, k = x.shape
     own = np.arange(n), as_labels(labels, x.shape)
+    if absent := sorted(set(range(k)) - set(own[1].tolist())):
+        raise ValueError(
+            f"No label is of class {absent[0]}, so the best fit would rule it out for good."
+            " Use more validation data, or fit_temperature."
+        )
     full = identity.ndim == 2
     unit = x.std() or 1.0  # L-BFGS needs the weights and the biases on like scales
 
@@ -117,11 +124,11 @@ def _fit(
         pull = (residual.T @ x if full else (residual * x).sum(axis=0)) + 2 * weight_cost * weight
         return loss, np.append(residual.sum(axis=0) + 2 * bias_cost * bias, pull / unit)
 
-    start = np.append(np.zeros(k), identity * unit / fit_temperature(x, labels))
+    start = np.append(np.zeros(k), identity)
     options = {"maxiter": 2000, "ftol": 1e-12, "gtol": 1e-6}
     result = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
-    if not result.success:
-        _warn(f"The fit stopped before it converged ({result.message}); try more validation data.")
+    if not result.success or result.fun < 1e-4:  # a loss of 0 is reached only by infinite weights
+        _warn("The fit did not settle on finite weights. Use more validation data.", depth=4)
     return _Scaling(*unpack(result.x))
 
 
@@ -136,5 +143,5 @@ def _as_logits(logits: ArrayLike, finite: bool = True) -> np.ndarray:
     return z
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=3)
+def _warn(message: str, depth: int = 3) -> None:
+    warnings.warn(message, stacklevel=depth)

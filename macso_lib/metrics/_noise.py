@@ -7,6 +7,7 @@ on average, and the more so the emptier the bins.
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
@@ -45,14 +46,14 @@ def noise_floor(
     return float(floors.mean()) if metric == "sce" else floors
 
 
-def _top_floor(top: TopLabel, bins: int, binning: str, draws: int, rng: Any) -> float:
+def _top_floor(top: TopLabel, bins: int, binning: str, draws: int, rng: Generator) -> float:
     table = reliability(top, bins=bins, binning=binning)
     index, n = bin_index(table.edges, top.confidence), len(top.confidence)
     hits = [np.bincount(index, rng.random(n) < top.confidence, bins) for _ in range(draws)]
     return float(np.abs(table.confidence_sum - hits).sum() / (n * draws))
 
 
-def _class_floors(probs: np.ndarray, table: Bins, draws: int, rng: Any) -> np.ndarray:
+def _class_floors(probs: np.ndarray, table: Bins, draws: int, rng: Generator) -> np.ndarray:
     k, bins = table.count.shape
     hits = np.zeros(k * bins * draws, dtype=np.intp)
     for _, block in blocks(probs):
@@ -65,8 +66,8 @@ def _class_floors(probs: np.ndarray, table: Bins, draws: int, rng: Any) -> np.nd
         # one search draws every label.
         ends, row = block.cumsum(axis=1, dtype=np.float64), np.arange(len(block))[:, None]
         ends = (ends / ends[:, -1:] + row).ravel()
-        for _, uniform in blocks(np.broadcast_to(row, (len(block), draws))):
-            drawn = np.searchsorted(ends, uniform + rng.random(uniform.shape))
+        for _, start in blocks(np.broadcast_to(row, (len(block), draws))):
+            drawn = np.searchsorted(ends, start + rng.random(start.shape))
             np.add.at(hits, (cell[drawn] * draws + np.arange(draws)).ravel(), 1)
     gaps = np.abs(table.confidence_sum[..., None] - hits.reshape(k, bins, draws))
     return gaps.sum(axis=(1, 2)) / (len(probs) * draws)
@@ -97,7 +98,9 @@ def interval(
     binned: Any = reliability if metric == "ece" else class_reliability
     table = binned(probs, labels, bins=bins, binning=binning)
     rng, tail = np.random.default_rng(seed), (1 - level) / 2
-    best, worst = _extreme_accuracies(table, pooled=metric == "sce")
+    # Bonferroni: the bins that add up to one error share the chance of missing their accuracy.
+    summed = np.count_nonzero(table.count, axis=None if metric == "sce" else -1, keepdims=True)
+    best, worst = _extreme_accuracies(table, tail / summed)
     over, under = (_estimation_errors(table, truth, resamples, rng) for truth in (best, worst))
     estimate = table.error
     if metric == "sce":
@@ -107,18 +110,18 @@ def interval(
     return (low, high) if metric == "classwise_ece" else (float(low), float(high))
 
 
-def _extreme_accuracies(table: Bins, pooled: bool) -> tuple[np.ndarray, np.ndarray]:
+def _extreme_accuracies(table: Bins, tail: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """In each bin's Clopper-Pearson interval, the accuracies nearest and furthest from its mean."""
     hits, misses = table.correct_sum, table.count - table.correct_sum
     confidence = table.confidence_sum / np.maximum(table.count, 1)
-    # The more bins add up to one error, the wider each must be for all to hold the truth.
-    tail = 0.25 / np.count_nonzero(table.count, axis=None if pooled else -1, keepdims=True)
     low = np.where(hits > 0, betaincinv(hits, misses + 1, tail), 0)
     high = np.where(misses > 0, betaincinv(hits + 1, misses, 1 - tail), 1)
     return confidence.clip(low, high), np.where(confidence > (low + high) / 2, low, high)
 
 
-def _estimation_errors(table: Bins, accuracy: np.ndarray, resamples: int, rng: Any) -> np.ndarray:
+def _estimation_errors(
+    table: Bins, accuracy: np.ndarray, resamples: int, rng: Generator
+) -> np.ndarray:
     """Estimate minus truth, (resamples,) or (resamples, K), if the bins had these accuracies.
 
     An error depends on the rows only through each bin's totals, so those are drawn directly.
@@ -128,7 +131,7 @@ def _estimation_errors(table: Bins, accuracy: np.ndarray, resamples: int, rng: A
     errors = []
     for n, q, g in zip(*(each.reshape(-1, bins) for each in (count, accuracy, gap)), strict=True):
         arrivals = rng.multinomial(n.sum(), n / n.sum(), size=resamples)
-        luck = rng.binomial(n, q, size=(resamples, bins)) - n * q
+        luck = rng.binomial(n[:, None], q[:, None], size=(bins, resamples)).T - n * q
         errors.append((np.abs(arrivals * g - luck) - np.abs(n * g)).sum(axis=1) / n.sum())
     return np.stack(errors, axis=1).reshape(resamples, *count.shape[:-1])
 

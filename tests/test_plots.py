@@ -1,0 +1,71 @@
+import matplotlib.pyplot as plt
+import pytest
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+
+from macso_lib import metrics, plots
+
+BINS = metrics.Bins([0, 0.25, 0.5, 1], [0, 100, 300], [0, 50, 270], [0, 60, 240])
+PLOTS = [plots.reliability_diagram, plots.confidence_histogram]
+
+
+def spans(ax, label):
+    bars = next(bars for bars in ax.containers if bars.get_label() == label)
+    return [end for bar in bars for end in (bar.get_y(), bar.get_y() + bar.get_height())]
+
+
+@pytest.mark.parametrize("plot", PLOTS)
+def test_draws_on_the_given_axes_and_touches_nothing_else(plot):
+    ax, figures, style = Figure().subplots(), plt.get_fignums(), plt.rcParams.copy()
+    assert plot(BINS, ax=ax, color="#123456") is ax
+    assert to_hex(ax.patches[0].get_facecolor()) == "#123456"
+    assert plt.get_fignums() == figures
+    assert plt.rcParams.copy() == style
+
+
+@pytest.mark.parametrize("plot", PLOTS)
+def test_makes_its_own_axes_when_given_none(plot):
+    plt.switch_backend("agg")
+    ax = plot(BINS)
+    plt.close(ax.figure)
+    assert ax.get_xlabel() == "Confidence"
+
+
+def test_diagram_shows_accuracy_gap_and_floor_for_occupied_bins():
+    ax = plots.reliability_diagram(BINS, ax=Figure().subplots(), floor=True)
+    assert [(bar.get_x(), bar.get_width()) for bar in ax.containers[0]] == [
+        (0.25, 0.25),
+        (0.5, 0.5),
+    ]
+    assert spans(ax, "Accuracy") == pytest.approx([0, 0.6, 0, 0.8])
+    assert spans(ax, "Gap") == pytest.approx([0.6, 0.5, 0.8, 0.9])
+    # Two standard errors: sqrt(0.5 * 0.5 / 100) = 0.05 and sqrt(0.9 * 0.1 / 300) = 0.017.
+    assert spans(ax, "Noise floor (95 %)") == pytest.approx([0.4, 0.6, 0.866, 0.934], abs=0.004)
+
+
+def test_histogram_shows_shares_and_both_means():
+    ax = plots.confidence_histogram(BINS, ax=Figure().subplots())
+    assert [bar.get_height() for bar in ax.patches] == [0, 25, 75]
+    assert {line.get_linestyle(): line.get_xdata()[0] for line in ax.lines} == {"-": 0.75, ":": 0.8}
+
+
+@pytest.mark.parametrize("plot", PLOTS)
+def test_needs_one_set_of_bins(plot):
+    by_class = metrics.class_reliability([[0.9, 0.1]], [0])
+    assert plot(by_class[1], ax=Figure().subplots()).patches
+    with pytest.raises(ValueError, match=r"2 classes.*bins\[j\]"):
+        plot(by_class)
+    with pytest.raises(ValueError, match="metrics.reliability; got list"):
+        plot([[0.9, 0.1]])
+
+
+def test_labels():
+    names = ["nll+macso", "fl+macso_kl", "nll+mbls", "nll+mine"]
+    assert [*map(plots.label, names)] == ["NLL+MACSO", "FL+MACSO (KL)", "NLL+MbLS", "NLL+mine"]
+
+
+def test_each_method_has_its_own_colour():
+    terms = ["", "+macso", "+macso_mean", "+macso_kl", "+mdca", "+dca", "+mbls", "+mmce"]
+    methods = [task + term for task in ("nll", "fl", "ls", "nll_soft", "fl_soft") for term in terms]
+    assert len({plots.color(method) for method in methods}) == len(methods)
+    assert plots.color("mine").startswith("#")
