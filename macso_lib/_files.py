@@ -1,10 +1,12 @@
 """Finding the files that ship with the package, and writing files safely."""
 
+import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 
 def shipped(folder: str) -> Path:
@@ -26,3 +28,21 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def read_versioned(path: Path, version: int, sections: Iterable[str]) -> dict[str, Any]:
+    """One of our JSON files, checked for its format version and its sections."""
+    try:
+        content = json.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged: it is not valid JSON ({error}).") from error
+    if not isinstance(content, dict) or "format_version" not in content:
+        raise ValueError(f"{path} was not written by macso: it has no format_version.")
+    if content["format_version"] != version:
+        raise ValueError(
+            f"{path} has format {content['format_version']!r}, and this release reads format "
+            f"{version}. Upgrade macso to open it."
+        )
+    if missing := [name for name in sections if name not in content]:
+        raise ValueError(f"{path} is damaged: it lacks {', '.join(missing)}.")
+    return content

@@ -1,0 +1,83 @@
+"""Choosing the device and the precision, and describing them for a run's record."""
+
+import platform
+import shutil
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+def pick_device(name: str) -> torch.device:
+    """The named device; for "auto", CUDA, then Apple's MPS, then the CPU."""
+    if name == "auto":
+        if torch.cuda.is_available():
+            return torch.device("cuda")
+        if _has_nvidia_card():
+            warnings.warn(f"Training on the CPU. {_why_no_cuda()}", stacklevel=3)
+        return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+    kind, _, number = name.partition(":")
+    if name not in ("cpu", "mps", "cuda") and not (kind == "cuda" and number.isdecimal()):
+        raise ValueError(f"Unknown device {name!r}; choose from auto, cpu, cuda, cuda:N, mps.")
+    if kind == "cuda" and not torch.cuda.is_available():
+        raise ValueError(f"The device {name!r} is not available. {_why_no_cuda()}")
+    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
+        raise ValueError(f"There is no {name!r}: torch sees {torch.cuda.device_count()} GPU(s).")
+    if kind == "mps" and not torch.backends.mps.is_available():
+        raise ValueError("The device 'mps' is not available: it needs a Mac with an Apple GPU.")
+    return torch.device(name)
+
+
+def _has_nvidia_card() -> bool:
+    return shutil.which("nvidia-smi") is not None
+
+
+def _why_no_cuda() -> str:
+    if not _has_nvidia_card():
+        return "No NVIDIA GPU was found on this machine; use the device 'cpu' or 'auto'."
+    if torch.version.cuda is None:
+        return (
+            "This machine has an NVIDIA card, but torch was built without CUDA. "
+            "Install its CUDA build: https://pytorch.org/get-started/locally/"
+        )
+    return f"NVIDIA's tools are installed, but torch (CUDA {torch.version.cuda}) finds no GPU."
+
+
+def pick_precision(name: str, device: torch.device) -> torch.dtype:
+    """The dtype of the network's body. "auto" halves it only where that is native, so faster."""
+    if name != "auto":
+        return getattr(torch, name)
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    native = device.type == "cpu" and any(map(_cpu().get, ("avx512_bf16", "amx_bf16")))
+    return torch.bfloat16 if native else torch.float32
+
+
+def _cpu() -> Mapping[str, Any]:
+    """The processor's name and instruction sets, if this release of torch reports them."""
+    return getattr(torch.cpu, "get_capabilities", dict)()
+
+
+def compiled(module: nn.Module, device: torch.device) -> Callable[[Tensor], Tensor]:
+    """The module under torch.compile; on CUDA with graphs, as small ResNets wait on launches."""
+    if device.type == "cpu" and not any(map(shutil.which, ("g++", "clang++", "cl"))):
+        raise ValueError(
+            "Compiling needs a C++ compiler (g++, clang++ or cl), and none was found. "
+            "Install one, or train without compile: only the speed differs."
+        )
+    mode = "reduce-overhead" if device.type == "cuda" else None
+    return torch.compile(module, mode=mode, dynamic=False)
+
+
+def describe(device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
+    """What a record says of the machine."""
+    processor = _cpu().get("cpu_name") or platform.machine()
+    return {
+        "device": device.type,
+        "name": torch.cuda.get_device_name(device) if device.type == "cuda" else processor,
+        "threads": torch.get_num_threads(),
+        "precision": str(dtype).removeprefix("torch."),
+    }

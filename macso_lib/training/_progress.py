@@ -1,0 +1,78 @@
+"""Showing a run as it trains: a bar on standard error, or a bar and live curves in a notebook."""
+
+import io
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")  # never imported by us: training runs without Jupyter
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
+class _Slot(io.TextIOBase):
+    """A notebook output that is replaced in place. Unlike a widget, it survives saving."""
+
+    def __init__(self) -> None:
+        from IPython.display import display
+
+        self.handle = display({"text/plain": ""}, raw=True, display_id=True)
+
+    def write(self, text: str) -> int:
+        if text.strip():
+            self.handle.update({"text/plain": text.strip()}, raw=True)
+        return len(text)
+
+    def draw(self, history: list[dict[str, Any]], method: str, epochs: int) -> None:
+        from IPython.display import Image
+        from matplotlib.figure import Figure
+
+        from macso_lib import plots
+
+        figure = Figure(figsize=(9, 2.3), layout="constrained")
+        panels = {"val_accuracy": "accuracy (%)", "val_ece": "ECE (%)", "val_sce": "SCE (%)"}
+        for ax, (key, label) in zip(figure.subplots(1, 3), panels.items(), strict=True):
+            points = [(row["epoch"], 100 * row[key]) for row in history]
+            ax.plot(*zip(*points, strict=True), marker=".", color=plots.color(method))
+            ax.set(xlabel="epoch", ylabel=f"validation {label}", xlim=(0, epochs + 0.5))
+            ax.locator_params(axis="x", integer=True)
+        picture = io.BytesIO()
+        figure.savefig(picture, format="png", dpi=90)
+        self.handle.update(Image(picture.getvalue(), alt=f"Validation curves of {method} by epoch"))
+
+
+class Progress:
+    """Counts steps, and reports each epoch's validation scores."""
+
+    def __init__(self, method: str, epochs: int, done: int, steps: int, *, show: bool) -> None:
+        self.method, self.epochs = method, epochs
+        live = show and _in_notebook()
+        self.bar = tqdm(
+            desc=method,
+            total=epochs * steps,
+            initial=done * steps,
+            file=_Slot() if live else sys.stderr,
+            disable=not show,
+            mininterval=1.0 if live or sys.stderr.isatty() else 10.0,
+            bar_format="{l_bar}{bar:20}| {elapsed}<{remaining}{postfix}",
+        )
+        self.curves = _Slot() if live else None
+
+    def track(self, batches: Iterable[T]) -> Iterator[T]:
+        for batch in batches:
+            yield batch
+            self.bar.update()
+
+    def end_epoch(self, history: list[dict[str, Any]]) -> None:
+        last = history[-1]
+        self.bar.set_postfix_str(
+            f"epoch {last['epoch']}/{self.epochs}, validation accuracy "
+            f"{last['val_accuracy']:.1%}, ECE {last['val_ece']:.1%}"
+        )
+        if self.curves is not None:
+            self.curves.draw(history, self.method, self.epochs)

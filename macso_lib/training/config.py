@@ -1,0 +1,144 @@
+"""Everything that defines a run, and the recipes that we and the paper use."""
+
+import math
+import os
+from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
+from typing import Any
+
+from macso_lib._checks import check_choice
+
+from . import _methods
+from .models import MODELS
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """A run's settings. The defaults are the quick scale: about a minute on one core."""
+
+    # Data
+    dataset: str = "fashion-mnist"  # a name, an .npz file or a folder of images
+    train_size: int | None = None  # train on a stratified part
+    imbalance: float = 1.0  # resample so the largest class is this many times the smallest
+    augment: str = "none"  # or "crop-flip", "flip-rotate"
+    corruptions: str = "none"  # score corrupted test images at the end: "generated", "official"
+    # Method. None means the method's usual value, which `macso methods` lists.
+    method: str = "nll"
+    beta: float | None = None  # the auxiliary term's weight
+    gamma: float | None = None  # focal losses
+    smoothing: float | None = None  # label smoothing
+    margin: float | None = None  # MbLS
+    alpha_max: float = 0.8
+    teacher: str = "table"  # or "frozen"
+    # Model and optimiser
+    model: str = "laptop"
+    width: int = 16
+    epochs: int = 20
+    finetune: int = 0  # further epochs; if any, the auxiliary term acts in these alone
+    batch_size: int = 128
+    optimizer: str = "sgd"  # or "adam"
+    lr: float = 0.1
+    drops: tuple[float, ...] = (0.5, 0.75)  # lr falls tenfold after these shares of the epochs
+    momentum: float = 0.9
+    weight_decay: float = 5e-4
+    report: str = "last"  # or "best": the epoch with the best validation accuracy
+    seed: int = 0
+    # Hardware
+    device: str = "auto"  # CUDA, then MPS, then CPU
+    precision: str = "auto"  # half precision where the hardware has it natively
+    compile: bool = False  # pays off in long runs
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = _typed(field.name, getattr(self, field.name), field.type)
+            object.__setattr__(self, field.name, value)
+        for name, allowed in _CHOICES.items():
+            check_choice(name, getattr(self, name), allowed)
+        for name, (low, high) in _RANGES.items():
+            value = getattr(self, name)
+            if value is not None and not low <= value <= high:
+                limit = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+                raise ValueError(f"{name} must be {limit}, got {value}.")
+        if self.lr <= 0:
+            raise ValueError(f"lr must be above 0, got {self.lr}.")
+        if not all(0 < drop <= 1 for drop in self.drops):
+            raise ValueError(f"drops are shares of the epochs, in (0, 1]; got {self.drops}.")
+        takes = _methods.defaults(self.method)
+        for name in _methods.SETTINGS:
+            if getattr(self, name) is not None and name not in takes:
+                raise ValueError(
+                    f"The method {self.method!r} has no {name}; it takes "
+                    f"{' and '.join(takes) or 'no settings'}."
+                )
+
+
+_CHOICES = {
+    "augment": ("none", "crop-flip", "flip-rotate"),
+    "corruptions": ("none", "generated", "official"),
+    "teacher": ("table", "frozen"),
+    "model": MODELS,
+    "optimizer": ("sgd", "adam"),
+    "report": ("last", "best"),
+    "precision": ("auto", "float32", "bfloat16", "float16"),
+}
+_RANGES: dict[str, tuple[float, float]] = {
+    **dict.fromkeys(("beta", "gamma", "margin", "weight_decay", "finetune"), (0, math.inf)),
+    **dict.fromkeys(("smoothing", "alpha_max", "momentum"), (0, 1)),
+    **dict.fromkeys(("train_size", "imbalance", "width", "epochs"), (1, math.inf)),
+    "batch_size": (2, math.inf),  # batch norm and a correlation both need two samples
+    "seed": (0, 2**32 - 1),
+}
+
+
+def _typed(name: str, value: Any, kind: Any) -> Any:
+    """The value as a plain Python one of the field's type, so equal settings are stored alike."""
+    number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    if value is None and kind in (int | None, float | None):
+        return None
+    if kind in (int, int | None) and number and isinstance(value, Integral):
+        return int(value)
+    if kind in (float, float | None) and number:
+        return float(value)
+    if kind is str and isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    if kind is bool and isinstance(value, bool):
+        return value
+    if kind == tuple[float, ...] and isinstance(value, list | tuple):
+        return tuple(_typed(name, item, float) for item in value)
+    raise ValueError(f"{name} must be of type {getattr(kind, '__name__', kind)}, got {value!r}.")
+
+
+# The paper gives ResNet-56 and little else, so the rest is the recipe of MDCA (Hebbalaguppe et
+# al., CVPR 2022), its closest baseline.
+_PAPER = {"model": "resnet56", "augment": "crop-flip", "report": "best"}
+# fmt: off
+_RECIPES: dict[str, dict[str, Any]] = {
+    "quick": {},
+    "cifar10": {**_PAPER, "dataset": "cifar10", "epochs": 160},
+    "cifar100": {**_PAPER, "dataset": "cifar100", "epochs": 200},
+    "svhn": {**_PAPER, "dataset": "svhn", "epochs": 100, "drops": (0.5, 0.7), "augment": "none"},
+    "tiny-imagenet": {**_PAPER, "dataset": "tiny-imagenet", "model": "resnet50-tiny",
+                      "epochs": 100, "drops": (0.4, 0.6), "batch_size": 64},
+    "mendeley": {**_PAPER, "dataset": "mendeley", "model": "resnet50-frozen", "epochs": 20,
+                 "drops": (0.5,), "batch_size": 8, "augment": "flip-rotate",
+                 "optimizer": "adam", "lr": 1e-4, "weight_decay": 0.0},
+}
+# fmt: on
+
+
+def recipe(name: str, **changes: Any) -> Config:
+    """The settings for "quick", or for one of the paper's data sets at the paper's scale.
+
+    >>> recipe("cifar100", method="fl+macso").model
+    'resnet56'
+    """
+    check_choice("recipe", name, _RECIPES)
+    for key in changes:
+        check_choice("setting", key, [field.name for field in fields(Config)])
+    return Config(**{**_RECIPES[name], **changes})
+
+
+def _resolved(config: Config) -> Config:
+    """The config with the method's usual settings filled in, as a record stores it."""
+    usual: dict[str, Any] = _methods.defaults(config.method)
+    return replace(config, **{k: v for k, v in usual.items() if getattr(config, k) is None})
