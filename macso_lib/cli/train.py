@@ -1,0 +1,81 @@
+"""`macso train` and `macso methods`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+Text, Whole, Number = str | None, int | None, float | None
+Download = Annotated[bool, Option("--download", help="Fetch data or weights that are missing.")]
+
+
+def train(
+    out: Annotated[Path, Option(help="The run's folder. Repeat the command to resume.")],
+    dataset: Annotated[Text, Option(help="A name, an .npz file or a folder of images.")] = None,
+    method: Annotated[Text, Option(help="TASK[+AUX], such as nll+macso. Default: nll.")] = None,
+    recipe: Annotated[
+        str, Option(help="The defaults: quick, cifar10, cifar100, svhn, tiny-imagenet, mendeley.")
+    ] = "quick",
+    epochs: Whole = None,
+    seed: Whole = None,
+    beta: Annotated[Number, Option(help="The auxiliary term's weight.")] = None,
+    gamma: Annotated[Number, Option(help="For the focal losses.")] = None,
+    smoothing: Annotated[Number, Option(help="For label smoothing.")] = None,
+    margin: Annotated[Number, Option(help="For MbLS.")] = None,
+    alpha_max: Annotated[Number, Option(help="How soft the targets end up.")] = None,
+    teacher: Annotated[Text, Option(help="table or frozen.")] = None,
+    model: Annotated[Text, Option(help="laptop, resnet20, resnet56, ...")] = None,
+    width: Annotated[Whole, Option(help="Channels in the model's first stage.")] = None,
+    batch_size: Whole = None,
+    lr: Number = None,
+    augment: Annotated[Text, Option(help="none, crop-flip or flip-rotate.")] = None,
+    train_size: Annotated[Whole, Option(help="Train on this many images.")] = None,
+    imbalance: Annotated[Number, Option(help="Resample to a long tail of this factor.")] = None,
+    corruptions: Annotated[Text, Option(help="none, generated or official.")] = None,
+    device: Annotated[Text, Option(help="auto, cpu, cuda, cuda:N or mps.")] = None,
+    precision: Annotated[Text, Option(help="auto, float32, bfloat16 or float16.")] = None,
+    compile: Annotated[bool, Option("--compile", help="Use torch.compile.")] = False,
+    download: Download = False,
+    as_json: Annotated[bool, Option("--json", help="Print the test scores as JSON.")] = False,
+) -> None:
+    """Train one network, and measure its calibration."""
+    changes = {name: value for name, value in locals().items() if value is not None}
+    for name in ("out", "recipe", "download", "as_json"):  # the rest are fields of Config
+        del changes[name]
+    from macso_lib import training
+
+    try:
+        run = training.train(training.recipe(recipe, **changes), out, download=download)
+    except KeyboardInterrupt:
+        print("Stopped. The same command resumes from the last whole epoch.", file=sys.stderr)
+        raise Exit(130) from None
+
+    names = ("accuracy", "ece", "sce", "nll", "brier", "ece_floor", "sce_floor")
+    raw, scaled = ({n: run.record["test"][kind][n] for n in names} for kind in ("raw", "scaled"))
+    temperature = run.record["temperature"]
+    if as_json:
+        more = {"temperature": temperature, "scaled": scaled, "config": run.record["config"]}
+        print(json.dumps(raw | more))
+        return
+    print(f"{run.config.method} on {run.config.dataset}, test split (saved in {out})")
+    for title, scores in {"as trained": raw, f"temperature {temperature:.2f}": scaled}.items():
+        print(
+            f"  {title:<17} accuracy {scores['accuracy']:.2%}"
+            f"   top-label ECE {scores['ece']:.2%} (noise floor {scores['ece_floor']:.2%})"
+            f"   SCE {1e3 * scores['sce']:.2f}e-3 (floor {1e3 * scores['sce_floor']:.2f}e-3)"
+        )
+
+
+def methods() -> None:
+    """List the losses, with their usual settings and their sources."""
+    from macso_lib.training._methods import AUXILIARIES, TASKS
+
+    print("A method is TASK or TASK+AUX, such as fl+macso. beta weights the auxiliary term.")
+    for heading, table in {"TASK": TASKS, "AUX": AUXILIARIES}.items():
+        print(f"\n{heading:<15}{'What':<30}{'Settings':<21}Source")
+        for name, loss in table.items():
+            settings = ", ".join(f"{key} {value:g}" for key, value in loss.defaults.items())
+            print(f"{name:<15}{loss.title:<30}{settings or '-':<21}{loss.source}")
+    print("\nThe *_soft and macso* losses also take alpha_max (0.8) and teacher (table).")

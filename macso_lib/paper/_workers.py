@@ -1,0 +1,156 @@
+"""Where a study's runs train: in this process, in local processes, or on a Dask cluster."""
+
+import hashlib
+import logging
+import shutil
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from macso_lib._files import atomic
+from macso_lib.training import Config, Dataset, _folder, train
+from macso_lib.training.runs import CHECKPOINT, LOGITS, RECORD
+
+Ended = tuple[Path, BaseException | None]  # a run's folder, and why it failed if it did
+
+
+def _train(config: Config, folder: Path, data: Dataset, download: bool, progress: bool) -> None:
+    """Always on one thread: sums split over threads round differently, and results would
+    depend on where a run landed."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        train(config, folder, data=data, download=download, progress=progress)
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _train_nearby(config: Config, folder: Path, data: Dataset, download: bool) -> None:
+    """On a worker that shares our disk. Worker i takes GPU i."""
+    from distributed import get_worker
+
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(str(get_worker().name)) % torch.cuda.device_count())
+    _train(config, folder, data, download, progress=False)
+
+
+def _train_far(
+    config: Config, checkpoint: bytes | None, data: Dataset, download: bool
+) -> dict[str, bytes]:
+    """On a worker with its own disk: train in a scratch folder, and send the files back."""
+    from distributed import get_worker
+
+    # Beside the worker's own folder, so that it outlives the worker and a neighbour can resume.
+    key = hashlib.sha256(f"{config} {data.fingerprint}".encode()).hexdigest()[:16]
+    scratch = Path(get_worker().local_directory).parent / f"macso-{key}"
+    if checkpoint and not (scratch / CHECKPOINT).exists():
+        _write(scratch, {CHECKPOINT: checkpoint})
+    _train(config, scratch, data, download, progress=False)
+    files = {name: (scratch / name).read_bytes() for name in (CHECKPOINT, LOGITS, RECORD)}
+    shutil.rmtree(scratch)
+    return files
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    for name, content in files.items():
+        with atomic(folder / name) as partial:
+            partial.write_bytes(content)
+
+
+def _held(data: Dataset) -> Dataset:
+    return data
+
+
+class Serial:
+    """Trains one run at a time, in this process."""
+
+    def __init__(self, download: bool) -> None:
+        self.download = download
+        self.queue: list[tuple[int, Path, Config, Dataset]] = []
+
+    def submit(self, config: Config, folder: Path, data: Dataset, rank: int) -> None:
+        self.queue.append((rank, folder, config, data))
+
+    def wait(self) -> Ended:
+        self.queue.sort(key=lambda item: item[0])
+        _, folder, config, data = self.queue.pop(0)
+        try:
+            _train(config, folder, data, self.download, progress=True)
+        except Exception as error:
+            return folder, error
+        return folder, None
+
+
+class Cluster:
+    """Hands runs to Dask, which gives a dead worker's run to another."""
+
+    def __init__(self, client: Any, download: bool, *, shared_disk: bool) -> None:
+        from distributed import as_completed
+
+        self.client, self.download, self.shared_disk = client, download, shared_disk
+        self.ended = as_completed(loop=client.loop)
+        self.folders: dict[Any, Path] = {}
+        self.datasets: dict[tuple[str, str], Any] = {}
+
+    def submit(self, config: Config, folder: Path, data: Dataset, rank: int) -> None:
+        key = (data.name, data.fingerprint)
+        if key not in self.datasets:
+            # A task and not a scatter: the scheduler can supply it again when a worker dies.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                self.datasets[key] = self.client.submit(_held, data, pure=False)
+        task: tuple[Any, ...] = (_train_nearby, config, folder.resolve())
+        if not self.shared_disk:
+            begun = (folder / CHECKPOINT).read_bytes() if (folder / CHECKPOINT).exists() else None
+            task = (_train_far, replace(config, dataset=data.name), begun)
+        arguments = (*task, self.datasets[key], self.download)
+        future = self.client.submit(*arguments, pure=False, priority=-rank)
+        self.folders[future] = folder
+        self.ended.add(future)
+
+    def wait(self) -> Ended:
+        future = next(self.ended)
+        folder = self.folders.pop(future)
+        try:
+            if files := future.result():
+                with _folder.locked(folder):
+                    _write(folder, files)
+        except Exception as error:
+            return folder, error
+        return folder, None
+
+
+@contextmanager
+def pool(workers: int, scheduler: str | None, download: bool) -> Iterator[Serial | Cluster]:
+    if workers == 1 and scheduler is None:
+        yield Serial(download)
+        return
+    try:
+        import dask
+        from distributed import Client, LocalCluster
+    except ImportError as error:
+        message = "Several workers need Dask. Install it with: pip install distributed"
+        raise ImportError(message) from error
+    with ExitStack() as stack:
+        address: Any = scheduler
+        if scheduler is None:
+            # Dask has malloc hand freed memory back at once; a training step needs it right away.
+            malloc = {"MALLOC_TRIM_THRESHOLD_": 2**30, "MALLOC_MMAP_THRESHOLD_": 2**25}
+            options = {f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in malloc.items()}
+            stack.enter_context(dask.config.set(options))
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                memory_limit=None,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                silence_logs=logging.CRITICAL,  # we report failed runs ourselves
+            )
+            address = stack.enter_context(cluster)
+        client = stack.enter_context(Client(address))
+        yield Cluster(client, download, shared_disk=scheduler is None)
