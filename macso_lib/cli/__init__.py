@@ -7,6 +7,9 @@ from collections.abc import Sequence
 
 import typer
 
+from .evaluate import evaluate
+from .init import init
+from .results import figures, tables
 from .study import study
 from .train import methods, train
 
@@ -19,7 +22,7 @@ _app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (train, methods, study):
+for _command in (init, train, methods, study, figures, tables, evaluate):
     _app.command()(_command)
 
 

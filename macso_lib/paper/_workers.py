@@ -18,16 +18,31 @@ from macso_lib.training.runs import CHECKPOINT, LOGITS, RECORD
 
 Ended = tuple[Path, BaseException | None]  # a run's folder, and why it failed if it did
 
+# Dask's defaults suit many short tasks. A training step wants freed memory straight back, and
+# every cycle that Dask's own monitoring would take.
+_LOCAL_OPTIONS = {
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**30,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+}
 
-def _train(config: Config, folder: Path, data: Dataset, download: bool, progress: bool) -> None:
-    """Always on one thread: sums split over threads round differently, and results would
-    depend on where a run landed."""
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Sums split over threads round differently, so results would depend on the machine's size."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        train(config, folder, data=data, download=download, progress=progress)
+        yield
     finally:
         torch.set_num_threads(threads)
+
+
+def _train(config: Config, folder: Path, data: Dataset, download: bool, progress: bool) -> None:
+    with one_thread():
+        train(config, folder, data=data, download=download, progress=progress)
 
 
 def _train_nearby(config: Config, folder: Path, data: Dataset, download: bool) -> None:
@@ -139,10 +154,7 @@ def pool(workers: int, scheduler: str | None, download: bool) -> Iterator[Serial
     with ExitStack() as stack:
         address: Any = scheduler
         if scheduler is None:
-            # Dask has malloc hand freed memory back at once; a training step needs it right away.
-            malloc = {"MALLOC_TRIM_THRESHOLD_": 2**30, "MALLOC_MMAP_THRESHOLD_": 2**25}
-            options = {f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in malloc.items()}
-            stack.enter_context(dask.config.set(options))
+            stack.enter_context(dask.config.set(_LOCAL_OPTIONS))
             cluster = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,

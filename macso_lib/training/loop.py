@@ -67,7 +67,7 @@ def _train(
     train_set, val_set = Batches(data.train, stats, device), Batches(data.val, stats, device)
     class_terms = _measure.ClassTerms(config, data.val.labels)
     if config.corruptions != "none":  # find a missing archive now, and not after hours
-        next(corrupted_splits(data, config.corruptions, download=download))
+        corrupted_splits(data, config.corruptions, download=download)
 
     history: list[dict[str, Any]] = []
     reported: dict[str, Any] = {}  # the epoch whose model is scored in the end
