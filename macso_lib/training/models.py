@@ -33,6 +33,14 @@ def _conv_norm(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Sequen
     return nn.Sequential(conv, nn.BatchNorm2d(outputs))
 
 
+def _projection(inputs: int, outputs: int, stride: int) -> nn.Module:
+    if inputs >= 16:
+        return _conv_norm(inputs, outputs, 1, stride)
+    # The same sums, with the stride taken first. With so few channels, the CPU's strided kernel
+    # writes out of bounds in channels-last: https://github.com/uxlfoundation/oneDNN/issues/6035
+    return nn.Sequential(nn.AvgPool2d(1, stride), *_conv_norm(inputs, outputs, 1, 1))
+
+
 class _Block(nn.Module):
     """The basic residual block of He et al. (2016); a projection where the shape changes."""
 
@@ -44,7 +52,7 @@ class _Block(nn.Module):
             _conv_norm(outputs, outputs, 3, 1),
         )
         same_shape = stride == 1 and inputs == outputs
-        self.shortcut = nn.Identity() if same_shape else _conv_norm(inputs, outputs, 1, stride)
+        self.shortcut = nn.Identity() if same_shape else _projection(inputs, outputs, stride)
 
     def forward(self, x: Tensor) -> Tensor:
         return (self.residual(x) + self.shortcut(x)).relu_()
