@@ -93,11 +93,14 @@ def _find_images(root: Path) -> dict[str, list[tuple[str, Path]]]:
         raise ValueError(f"{root} has no training images. It needs {layout}.")
     if divided and (lost := [f for f in images if not tops[f.parts[0]] or not f.parts[2:]]):
         raise ValueError(f"{root / lost[0]} is in no class of a split. {root} needs {layout}.")
+    nested = " ".join({file.parts[0].lower() for file in images if file.parts[2:]})
+    if not divided and "train" in nested and re.search("test|val", nested):  # seg_train, seg_test
+        raise ValueError(f"{', '.join(tops)} in {root} look like splits. It needs {layout}.")
     if skipped := sorted(set(files) - set(images)):
         warnings.warn(
             f"Skipped {len(skipped)} file(s), such as {root / skipped[0]}: only images in a "
             f"class's folder are read ({_SUFFIXES}).",
-            stacklevel=4,
+            stacklevel=5,
         )
     found: dict[str, list[tuple[str, Path]]] = {}
     for file in images:

@@ -42,13 +42,14 @@ def read_npz(path: Path) -> Arrays:
 
 def _images(images: np.ndarray, key: str) -> np.ndarray:
     """As uint8 (N, H, W, C)."""
+    shape = images.shape
     if images.ndim == 3:
         images = images[..., None]
     elif images.ndim == 4 and images.shape[3] not in (1, 3) and images.shape[1] in (1, 3):
         images = images.transpose(0, 2, 3, 1)  # it was in torch's order
     if images.ndim != 4 or images.shape[3] not in (1, 3) or images.size == 0:
         raise ValueError(
-            f"{key} must hold images, of shape (N, H, W) or (N, H, W, 3); got {images.shape}."
+            f"{key} must hold images, of shape (N, H, W) or (N, H, W, 3); got {shape}."
         )
     if images.dtype.kind not in "iu" or images.min() < 0 or images.max() > 255:
         raise ValueError(
