@@ -1,0 +1,8 @@
+"""An audit of one model's calibration, as `macso evaluate` prints it.
+
+print(evaluation.audit("test.csv", calibrate_on="val.csv"))
+"""
+
+from ._audit import Audit, audit
+
+__all__ = ["Audit", "audit"]

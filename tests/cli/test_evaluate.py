@@ -1,0 +1,127 @@
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from macso_lib import cli, training
+
+FULL = "label,dog,cat\ndog,.9,.1\ncat,.2,.8\n"
+TOP_1 = "true_label,pred_label,confidence\n0,0,0.9\n1,2,0.3\n"
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("full.csv").write_text(FULL, encoding="utf-8")
+    Path("top.csv").write_text(TOP_1, encoding="utf-8")
+
+
+@pytest.fixture
+def evaluate(capsys):
+    def run(arguments):
+        assert cli.main(["evaluate", *arguments.split()]) == 0
+        out = capsys.readouterr().out
+        return json.loads(out) if "--json" in arguments else out
+
+    return run
+
+
+def test_json_for_one_file(evaluate):
+    result = evaluate("full.csv --json")
+    assert [result[key] for key in ("accuracy", "ece", "sce")] == pytest.approx([1, 0.15, 0.15])
+    assert evaluate("top.csv --json")["sce"] is None
+    assert evaluate("top.csv --json --bins 1")["ece"] == pytest.approx(0.1)
+
+
+def test_files_side_by_side(evaluate):
+    out = evaluate("full.csv top.csv")
+    assert re.search(r"ECE.* 15\.00 +20\.00\n", out)
+    assert re.search(r"SCE.* 150\.00 +missing\n", out)
+    Path("b").mkdir()
+    Path("top.csv").rename("b/full.csv")
+    names = [each["name"] for each in evaluate("full.csv b/full.csv --json")["files"]]
+    assert names == ["full.csv", str(Path("b/full.csv"))]
+
+
+def test_before_and_after_a_temperature(evaluate):
+    np.save("z.npy", [[4.0, 0.0]] * 4)
+    np.save("val.npy", [1, 1, 1, 2])
+    np.save("test.npy", [1, 1, 2, 2])
+    result = evaluate(
+        "z.npy --labels test.npy --calibrate-on z.npy --calibrate-labels val.npy "
+        "--logits --first-label 1 --json"
+    )
+    assert result["ece"] == pytest.approx(0.482014, abs=1e-6)
+    assert result["calibrated"]["temperature"] == pytest.approx(3.640957)
+    assert result["calibrated"]["ece"] == pytest.approx(0.25)
+
+
+def test_the_flags_for_columns_reach_the_reader(evaluate):
+    Path("p.csv").write_text("is,says,a,b,c\nx,x,.9,.2,.5\nX,x,.3,.6,.5\n", encoding="utf-8")
+    common = "p.csv --json --probs --label-column is --pred-column says --classes x,X"
+    assert evaluate(f"{common} --scores a")["ece"] == pytest.approx(0.2)
+    assert evaluate(f"{common} --ignore a,c")["ece"] == pytest.approx(0.7)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("absent.csv", "No such file: absent.csv"),
+        ("full.csv --logits --probs", "not both"),
+        ("full.csv --bins 0", "from 1 to 1000, got 0"),
+        ("full.csv --first-label 2", "0 or 1, got 2"),
+        ("full.csv --scores bird", "'bird' is none of 'label', 'dog', 'cat'"),
+        ("full.csv --report full.csv", "ends in .html"),
+        ("full.csv top.csv --calibrate-on full.csv", "for one model"),
+        ("full.csv --calibrate-labels top.csv", "needs --calibrate-on"),
+        (".", "has no record.json"),
+    ],
+)
+def test_a_mistake_gets_a_message(arguments, cause, capsys):
+    assert cli.main(["evaluate", *arguments.split()]) == 1
+    out, err = capsys.readouterr()
+    assert cause in err and not out
+    assert Path("full.csv").read_text(encoding="utf-8") == FULL
+
+
+def test_the_report_stands_alone_and_names_stay_text(evaluate):
+    table = "label,<script>x</script>,$\\frac{$\x1b[2J\n0,.9,.1\n1,.2,.8\n"
+    Path("a&$^$.csv").write_text(table, encoding="utf-8")
+    out = evaluate("a&$^$.csv top.csv --report out/report.html")
+    page = Path("out/report.html").read_text(encoding="utf-8")
+    assert "\x1b" not in out
+    assert "<script" not in page and "&lt;script&gt;x" in page
+    assert "$\\frac{$" in page and "<h2>a&amp;$^$.csv</h2>" in page
+    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 4
+
+
+def test_a_table_needs_neither_torch_nor_a_utf8_locale():
+    Path("p.csv").write_text("label,café,猫\n猫,.2,.8\n", encoding="utf-8")
+    script = (
+        "import sys; from macso_lib.cli import main; "
+        "sys.exit(main(['evaluate', 'p.csv']) or 'torch' in sys.modules)"
+    )
+    env = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONIOENCODING": "ascii"}
+    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, check=True)
+    assert rb"\u732b" in done.stdout
+
+
+@pytest.mark.slow
+def test_a_saved_run_gives_its_recorded_metrics(evaluate, capsys):
+    config = training.Config(dataset="fashion-mnist", epochs=2, train_size=500, width=4)
+    record = training.train(config, "run").record
+    capsys.readouterr()
+    result = evaluate("run --calibrate-on run --json")
+    for key in ("accuracy", "ece", "sce", "nll"):
+        assert result[key] == pytest.approx(record["test"]["raw"][key], abs=1e-4)
+    assert result["calibrated"]["temperature"] == pytest.approx(record["temperature"], rel=1e-4)
+    assert result["worst_classes"][0]["name"] in record["data"]["classes"]
+
+    Path("run/logits.npz").unlink()
+    assert cli.main(["evaluate", "run"]) == 1
+    assert "without its logits.npz" in capsys.readouterr().err

@@ -1,0 +1,99 @@
+import json
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from macso_lib import evaluation, metrics
+from macso_lib.evaluation._text import as_json
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(name="p.npz", **arrays):
+        np.savez(tmp_path / name, **arrays)
+        return tmp_path / name
+
+    return save
+
+
+def calibrated(n=4000, seed=0):
+    """Logits, and labels drawn from their own softmax."""
+    rng = np.random.default_rng(seed)
+    logits = 2 * rng.normal(size=(n, 7))
+    return logits, (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+
+
+def test_the_numbers_are_those_of_the_metrics(saved):
+    logits, labels = calibrated()
+    logits[:, 4] += 1
+    result = evaluation.audit(saved(logits=logits, labels=labels), bins=10)
+    probs = softmax(logits, axis=1)
+    for name in ("accuracy", "nll", "brier"):
+        assert getattr(result, name) == pytest.approx(getattr(metrics, name)(probs, labels))
+    assert result.ece == pytest.approx(metrics.ece(probs, labels, bins=10))
+    assert result.sce == pytest.approx(metrics.sce(probs, labels, bins=10))
+    assert result.ece_interval == pytest.approx(metrics.interval(probs, labels, bins=10))
+    assert result.ece_floor == pytest.approx(metrics.noise_floor(probs, bins=10))
+    floor = metrics.noise_floor(probs, metric="sce", bins=10)
+    assert result.sce_floor == pytest.approx(floor, rel=0.1)
+    assert result.worst_classes[0]["name"] == "4"
+    assert result.worst_classes[0]["samples"] == np.sum(labels == 4)
+
+
+@pytest.mark.parametrize(
+    ("scale", "verdict"), [(2, "is overconfident"), (0.5, "is underconfident"), (1, "cannot tell")]
+)
+def test_the_verdict(saved, scale, verdict):
+    logits, labels = calibrated()
+    assert verdict in evaluation.audit(saved(logits=scale * logits, labels=labels)).verdict
+
+
+def test_errors_that_cancel_are_not_called_calibrated(saved):
+    confidence = np.repeat([0.9, 0.5], 1000)
+    file = saved(confidence=confidence, correct=np.arange(2000) % 10 < 7)
+    assert "too sure of some rows" in evaluation.audit(file).verdict
+
+
+def test_both_meanings_of_binary_ece_are_named(saved):
+    result = evaluation.audit(saved(probs=[[0.75, 0.25], [0.25, 0.75]], labels=[1, 1]))
+    assert result.ece == 0.25
+    assert {c["name"]: c["ece"] for c in result.worst_classes}["1"] == 0.5
+    assert "Top-label ECE" in str(result) and "Class ECE" in str(result)
+
+
+def test_zeros_are_counted_and_the_json_stays_valid(saved):
+    result = evaluation.audit(saved(probs=[[1, 0], [1, 0], [0.55, 0.45]], labels=[1, 1, 0]))
+    assert result.nll == np.inf and "probability 0 in 2 of the rows" in " ".join(result.notes)
+    parsed = json.loads(as_json([result]), parse_constant=pytest.fail)
+    assert parsed["nll"] is None and parsed["zero_probability_rows"] == 2
+
+
+def test_the_nll_of_logits_survives_underflow(saved):
+    assert evaluation.audit(saved(logits=[[1000.0, 0.0]], labels=[1])).nll == 1000
+
+
+def test_labels_that_do_not_fit_the_rows_are_questioned(saved):
+    logits, labels = calibrated()
+    assert "near chance" in str(evaluation.audit(saved(logits=logits, labels=labels[::-1])))
+    assert "chance" not in str(evaluation.audit(saved(logits=logits, labels=labels)))
+
+
+def test_the_temperature_comes_from_the_validation_file_alone(saved):
+    val = saved("val.npz", probs=[[0.9, 0.1, 0]] * 4, labels=[0, 0, 0, 1])
+    for labels in ([0, 0], [0, 1]):
+        test = saved(probs=[[0.8, 0.2, 0]] * 2, labels=labels)
+        result = evaluation.audit(test, calibrate_on=val)
+        assert result.confidence == 0.8
+        assert result.calibrated.temperature == pytest.approx(2)
+        assert result.calibrated.confidence == pytest.approx(2 / 3)
+        assert "flatters" not in str(result)
+    assert "flatters" in str(evaluation.audit(val, calibrate_on=val))
+
+
+def test_what_cannot_be_calibrated(saved):
+    two = saved("two.npz", probs=[[0.9, 0.1]], labels=[0])
+    with pytest.raises(ValueError, match="top.npz has top-1 rows"):
+        evaluation.audit(two, calibrate_on=saved("top.npz", confidence=[0.9], correct=[1]))
+    with pytest.raises(ValueError, match="2 classes and p.npz has 3"):
+        evaluation.audit(two, calibrate_on=saved(probs=[[0.8, 0.1, 0.1]], labels=[0]))
