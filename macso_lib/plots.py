@@ -81,10 +81,11 @@ def reliability_diagram(
     bars(accuracy, confidence, fill=False, hatch="////", edgecolor="0.25", label="Gap")
     if floor:
         low, high = binom.ppf([[0.025], [0.975]], count, confidence) / count
-        bars(low, high, color="0.6", alpha=0.55, label="Noise floor (95 %)")
+        bars(low, high, color="0.83", zorder=0.9, label="Noise floor (95 %)")
+        ax.hlines(low, left, left + width, color="black", linewidth=1)  # its foot, over the bars
     ax.plot([0, 1], [0, 1], color="black", linestyle="--", linewidth=1)
     ax.set(xlim=(0, 1), ylim=(0, 1), xlabel="Confidence", ylabel="Accuracy")
-    ax.legend(loc="upper left", frameon=False, fontsize="small")
+    ax.legend(loc="upper left", edgecolor="none", fontsize="small")
     return ax
 
 
@@ -99,7 +100,7 @@ def confidence_histogram(
     ax.axvline(bins.correct_sum.sum() / n, color="black", label="Accuracy")
     ax.axvline(bins.confidence_sum.sum() / n, color="black", linestyle=":", label="Mean confidence")
     ax.set(xlim=(0, 1), xlabel="Confidence", ylabel="Samples (%)")
-    ax.legend(loc="upper left", frameon=False, fontsize="small")
+    ax.legend(loc="upper left", edgecolor="none", fontsize="small")
     return ax
 
 
