@@ -1,0 +1,49 @@
+# Every target sets up what it needs. The README gives the same steps without make.
+PYTHON ?= python3
+PY := .venv/bin/python
+NOTEBOOKS = $(wildcard notebooks/*.ipynb notebooks/solutions/*.ipynb)
+# Jupyter refuses to start as root, the usual user in a container, unless it is told to.
+AS_ROOT = $(if $(filter 0,$(shell id -u)),--allow-root)
+
+.PHONY: lab test test-quick lint figures bench notebooks exercises
+
+lab: .venv/.course
+	$(PY) -m jupyterlab --ip=127.0.0.1 --ServerApp.root_dir=. $(AS_ROOT) $(ARGS) notebooks/00_start_here.ipynb
+
+# One thread a process, and a notebook's cells stay on one process.
+test: .venv/.dev
+	OMP_NUM_THREADS=1 $(PY) -m pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+test-quick: .venv/.dev
+	OMP_NUM_THREADS=1 $(PY) -m pytest -n 2 --dist loadfile -m "not slow" tests $(ARGS)
+
+lint: .venv/.dev
+	$(PY) -m ruff check .
+	$(PY) -m ruff format --check .
+	$(PY) -m mypy
+
+figures: .venv/.course
+	$(PY) -m macso_lib figures --out figures
+
+bench: .venv/.dev
+	$(PY) benchmarks/speed.py $(ARGS)
+
+notebooks: .venv/.dev
+	$(PY) -m nbconvert --to notebook --execute --inplace \
+		--ExecutePreprocessor.record_timing=False --ExecutePreprocessor.store_widget_state=False \
+		--ExecutePreprocessor.coalesce_streams=True $(NOTEBOOKS)
+
+exercises: .venv/.dev
+	$(PY) -m macso_lib.classroom
+
+$(PY):
+	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Python 3.11 or later is needed. Name one: make PYTHON=python3.12')"
+	$(PYTHON) -m venv .venv
+
+.venv/.course: pyproject.toml | $(PY)
+	$(PY) -m pip install -e ".[cluster]"
+	touch $@
+
+.venv/.dev: pyproject.toml | $(PY)
+	$(PY) -m pip install -e ".[cluster,dev]"
+	touch .venv/.course $@

@@ -1,0 +1,178 @@
+"""Every loss against a slow, literal transcription of its formula, and on hostile batches."""
+
+from functools import partial
+from math import exp, log, sqrt
+from statistics import correlation, mean
+from types import SimpleNamespace
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from macso_lib import losses
+from macso_lib.training._methods import AUXILIARIES, TASKS
+
+ROWS = TASKS | AUXILIARIES
+SETTINGS = SimpleNamespace(gamma=0.5, smoothing=0.1, margin=2.0)
+
+
+def by_sample(term):
+    return lambda z, s, y, t: mean(map(term, z, s, y, t))
+
+
+def by_class(term):
+    return lambda z, s, y, t: mean(map(term, zip(*s, strict=True), zip(*t, strict=True)))
+
+
+def kl(s, t):
+    return sum(b / sum(t) * log(b / sum(t) / (a / sum(s))) for a, b in zip(s, t, strict=True))
+
+
+def top_label(s, y):
+    return [(max(row), row.index(max(row)) == label) for row, label in zip(s, y, strict=True)]
+
+
+def mmce(z, s, y, t, weighted=False):
+    pairs = top_label(s, y)
+    size = {c: sum(c == other for _, other in pairs) if weighted else len(y) for c in (0, 1)}
+    errors = [(r, (c - r) / size[c]) for r, c in pairs]
+    return sqrt(sum(a * b * exp(-abs(r - q) / 0.4) for r, a in errors for q, b in errors))
+
+
+def dual_focal(z, s, y, t):
+    rival = max((p for p in s if p < s[y]), default=0)
+    return -((1 - s[y] + rival) ** 0.5) * log(s[y])
+
+
+def soft_focal(z, s, y, t, gamma):
+    return -sum(b * (1 - a) ** gamma * log(a) for a, b in zip(s, t, strict=True))
+
+
+def mdca(z, s, y, t):
+    return mean(abs(mean(r[j] for r in s) - y.count(j) / len(y)) for j in range(len(s[0])))
+
+
+LITERAL = {
+    "nll": by_sample(lambda z, s, y, t: -log(s[y])),
+    "fl": by_sample(lambda z, s, y, t: -((1 - s[y]) ** 0.5) * log(s[y])),
+    "flsd": by_sample(lambda z, s, y, t: -((1 - s[y]) ** (5 if s[y] < 0.2 else 3)) * log(s[y])),
+    "dfl": by_sample(dual_focal),
+    "bs": by_sample(lambda z, s, y, t: sum((p - (j == y)) ** 2 for j, p in enumerate(s))),
+    "ls": by_sample(lambda z, s, y, t: -0.9 * log(s[y]) - 0.1 * mean(map(log, s))),
+    "nll_soft": by_sample(partial(soft_focal, gamma=0)),
+    "fl_soft": by_sample(partial(soft_focal, gamma=0.5)),
+    "macso": by_class(lambda s, t: 1 - correlation(s, t)),
+    "macso_term1": by_class(lambda s, t: 1 - correlation(s, t)),
+    "macso_mean": by_class(lambda s, t: abs(mean(s) - mean(t))),
+    "macso_kl": by_class(kl),
+    "mdca": mdca,
+    "dca": lambda z, s, y, t: abs(mean(r - c for r, c in top_label(s, y))),
+    "mbls": by_sample(lambda z, s, y, t: mean(max(0, max(z) - a - 2) for a in z)),
+    "mmce": mmce,
+    "mmce_weighted": partial(mmce, weighted=True),
+    "entropy": by_sample(lambda z, s, y, t: sum(p * log(p) for p in s)),
+}
+
+
+def batch(seed, rows=6, classes=4):
+    generator = torch.Generator().manual_seed(seed)
+    logits, earlier = 2 * torch.randn(2, rows, classes, generator=generator, dtype=torch.float64)
+    labels = torch.randint(classes, (rows,), generator=generator)
+    return logits, labels, losses.soft_targets(labels, earlier.softmax(1), 0.4)
+
+
+@pytest.mark.parametrize("name", ROWS)
+@settings(max_examples=15)
+@given(seed=st.integers(0, 10**6), rows=st.integers(2, 9), classes=st.integers(2, 6))
+def test_agrees_with_its_formula(name, seed, rows, classes):
+    z, y, t = batch(seed, rows, classes)
+    expected = LITERAL[name](z.tolist(), z.softmax(1).tolist(), y.tolist(), t.tolist())
+    assert ROWS[name](z, y, t, SETTINGS).item() == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("name", sorted(ROWS.keys() - {"macso_term1"}))
+def test_gradcheck(name):
+    z, y, t = batch(0)
+    assert torch.autograd.gradcheck(lambda z: ROWS[name](z, y, t, SETTINGS), z.requires_grad_())
+
+
+def test_the_ablation_follows_term_one_alone():
+    z, _, t = batch(0)
+    s = z.requires_grad_().softmax(1)
+    ds, dt = s - s.mean(0), t - t.mean(0)
+    term_one = dt / (ds.norm(dim=0) * dt.norm(dim=0)) / z.shape[1]
+    expected = torch.autograd.grad(s, z, -term_one.detach())
+    actual = torch.autograd.grad(losses.macso_loss(z, t, distance="term1"), z)
+    torch.testing.assert_close(actual, expected)
+
+
+HOSTILE = {
+    "saturated": ([[60, -60, 0], [-60, 60, 0], [1e4, -1e4, 0]], [0, 0, 1]),
+    "saturated and right": ([[200, -200], [-200, 200]], [0, 1]),
+    "batch of one": ([[1, 2, 3]], [0]),
+    "one class": ([[3, 1, 0], [1, 2, 0], [0, 1, 5]], [0, 0, 0]),
+    "all right": ([[3, 1, 0], [1, 2, 0]], [0, 1]),
+    "all wrong": ([[3, 1, 0], [1, 2, 0]], [2, 2]),
+    "all tied": ([[0, 0, 0]] * 3, [0, 1, 2]),
+}
+
+
+@pytest.mark.parametrize("name", ROWS)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
+def test_stays_finite(name, dtype):
+    for case, (rows, labels) in HOSTILE.items():
+        for alpha in (0.0, 0.5):
+            z, y = torch.tensor(rows, dtype=dtype, requires_grad=True), torch.tensor(labels)
+            loss = ROWS[name](z, y, losses.soft_targets(y, z.softmax(1), alpha), SETTINGS)
+            loss.backward()
+            assert loss.isfinite() and z.grad.isfinite().all(), (case, alpha)
+
+
+def test_focal_on_saturated_logits():
+    z = torch.tensor([[60.0, -60], [-60, 60]], requires_grad=True)
+    loss = losses.focal_loss(z, torch.tensor([0, 0]), gamma=0.5)
+    loss.backward()
+    assert loss.item() == pytest.approx(60)
+    torch.testing.assert_close(z.grad, torch.tensor([[0, 0], [-0.5, 0.5]]))
+
+
+def test_focal_weight():
+    z = torch.tensor([[0.5, 0.5], [0.9, 0.1]]).log()
+    loss = losses.focal_loss(z, torch.tensor([0, 0]), gamma=2)
+    assert loss.item() == pytest.approx(0.087170, abs=1e-6)
+
+
+WITH_LABELS = [
+    losses.focal_loss,
+    losses.flsd_loss,
+    losses.dual_focal_loss,
+    losses.brier_loss,
+    losses.dca_loss,
+    losses.mdca_loss,
+    losses.mmce_loss,
+]
+
+
+@pytest.mark.parametrize("loss", WITH_LABELS)
+def test_a_column_of_labels_is_not_broadcast(loss):
+    z, y, _ = batch(1)
+    assert loss(z, y[:, None]) == loss(z, y)
+
+
+@pytest.mark.parametrize("loss", WITH_LABELS)
+@pytest.mark.parametrize(
+    "shape, labels, cause",
+    [
+        ((0, 3), [], "empty"),
+        ((3,), [0, 1, 2], "shape"),
+        ((2, 1), [0, 0], "2 classes"),
+        ((3, 3), [0, 1], "one for each row"),
+        ((3, 3), [1, 2, 3], "counted from 1"),
+        ((2, 3), [-1, 0], "out of range"),
+        ((2, 3), [0.5, 1], "integers"),
+    ],
+)
+def test_bad_input_is_named(loss, shape, labels, cause):
+    with pytest.raises(ValueError, match=cause):
+        loss(torch.zeros(shape), torch.tensor(labels))

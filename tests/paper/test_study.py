@@ -1,0 +1,85 @@
+import pytest
+
+from macso_lib.paper import _plan
+from macso_lib.paper._study import SHIPPED, load_study
+
+BASE = 'methods = ["nll", "fl+macso"]\nseeds = [0, 1]\n'
+GRID = "[grid]\nfl = {gamma = [1, 2]}\nmacso = {beta = [3, 10]}\n"
+
+
+@pytest.fixture
+def study(tmp_path):
+    def read(text, encoding="utf-8"):
+        (tmp_path / "mine.toml").write_bytes(text.encode(encoding))
+        return load_study(tmp_path / "mine.toml")
+
+    return read
+
+
+def record(accuracy, ece):
+    """Made up, and without test scores: the rule must not need any."""
+    return {"val": {"raw": {"accuracy": accuracy, "ece": ece}}}
+
+
+def test_the_four_studies_ship():
+    assert {load_study(name).name for name in SHIPPED} == {"quick", "methods", "laptop", "paper"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows(study, encoding):
+    assert study((BASE + GRID).replace("\n", "\r\n"), encoding) == study(BASE + GRID)
+
+
+def test_a_path_is_read_from_the_studys_folder(study, tmp_path):
+    (experiment,) = study(BASE + 'dataset = "birds.npz"').experiments
+    assert (experiment.name, experiment.base.dataset) == ("birds", str(tmp_path / "birds.npz"))
+
+
+def test_an_experiment_inherits_and_overrides(study):
+    text = BASE + "epochs = 5\n" + GRID + "[experiments.a]\nwidth = 8\ngrid = {fl = {gamma = 3}}"
+    (experiment,) = study(text).experiments
+    assert (experiment.base.epochs, experiment.base.width) == (5, 8)
+    assert experiment.grid == {"fl": [{"gamma": 3}], "macso": [{"beta": 3}, {"beta": 10}]}
+
+
+@pytest.mark.parametrize(
+    "text, cause",
+    [
+        (BASE + "epoch = 3", "'epoch'.*Did you mean 'epochs'"),
+        (BASE + "[experiments.a]\nmodle = 'x'", r"experiments.a\] 'modle'.*'model'"),
+        (BASE + "[grid]\nmasco = {beta = [1]}", "'masco'.*Did you mean 'macso'"),
+        (BASE + "[grid]\nmacso = {bta = [1]}", "'bta'.*Did you mean 'beta'"),
+        (BASE + "[grid]\nnll = {beta = [1]}", "has no beta"),
+        (BASE + "[grid]\nmacso = [1, 2]", "must be a table"),
+        (BASE + GRID.replace("3, 10", "1, 3, 10"), "same number of tries"),
+        (BASE + "[experiments.'../up']", "names a folder"),
+        (BASE + "format_version = 2", "format_version is 2"),
+        (BASE.replace("0, 1", "0, 0"), "seeds must be a list of distinct"),
+        (BASE.replace("nll", "nil"), "no task loss 'nil'"),
+        ("seeds = [0]", "methods must be a list"),
+        (BASE + "epochs = ", "mine.toml"),
+    ],
+)
+def test_a_mistake_is_named(study, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        study(text)
+
+
+def test_the_rule_does_not_buy_calibration_with_accuracy():
+    assert _plan.choose([record(0.88, 0.05), record(0.87, 0.03), record(0.80, 0.01)]) == 1
+
+
+def test_the_task_loss_is_tuned_first_and_a_failed_candidate_is_passed_over(study):
+    (experiment,) = study(BASE + GRID).experiments
+
+    def needed(outcomes):
+        jobs = _plan.plan(experiment, {f"fashion-mnist/{k}": v for k, v in outcomes.items()}).jobs
+        return {folder.removeprefix("fashion-mnist/") for folder in jobs} - outcomes.keys()
+
+    outcomes = {"nll/seed0": record(0.9, 0.1), "nll/seed1": record(0.9, 0.1)}
+    assert needed(outcomes) == {"fl/gamma1-seed0", "fl/gamma2-seed0"}
+    outcomes |= {"fl/gamma1-seed0": record(0.9, 0.05), "fl/gamma2-seed0": record(0.9, 0.02)}
+    assert needed(outcomes) == {"fl+macso/beta3-gamma2-seed0", "fl+macso/beta10-gamma2-seed0"}
+    outcomes["fl+macso/beta3-gamma2-seed0"] = None
+    outcomes["fl+macso/beta10-gamma2-seed0"] = record(0.9, 0.2)
+    assert needed(outcomes) == {"fl+macso/beta10-gamma2-seed1"}

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from macso_lib import paper, training
+from macso_lib.paper import _tables
+
+
+@pytest.fixture(scope="module")
+def runs():
+    return paper.load_results("quick")["fashion-mnist"]
+
+
+def test_our_columns_come_from_the_records(runs):
+    row = paper.table(1, {"ours": runs}).query("data == 'ours' and method == 'nll'").iloc[0]
+    tests = [run.record["test"]["raw"] for run in runs["nll"]]
+    assert row["seeds"] == 3 and np.isnan(row["paper_ece"])
+    assert row["ece"] == pytest.approx(100 * np.mean([t["ece"] for t in tests]))
+    assert row["sce_std"] == pytest.approx(1000 * np.std([t["sce"] for t in tests], ddof=1))
+    assert row["ece_floor"] == pytest.approx(100 * np.mean([t["ece_floor"] for t in tests]))
+
+
+@pytest.mark.parametrize("number", range(1, 5))
+def test_the_papers_numbers_never_fill_our_columns(number):
+    table = paper.table(number, {})
+    assert table[["accuracy", "ece", "sce"]].isna().all(axis=None)
+    assert table["paper_ece"].notna().all() and set(table["status"]) == {"not run"}
+
+
+def test_a_stand_in_is_named_and_set_beside_the_papers_row(runs):
+    record = runs["nll"][0].record
+    made_up = training.Run(record | {"config": record["config"] | {"dataset": "pneumoniamnist"}})
+    row = paper.table(1, {"chest": {"nll": [made_up]}}).iloc[0]
+    assert (row["data"], row["paper_ece"]) == ("chest (a stand-in for Mendeley V2)", 18.69)
+
+
+def test_table3_averages_corruptions_and_never_shows_clean_scores(runs):
+    record = runs["fl+macso"][0].record
+    shifts = [{"raw": record["test"]["raw"] | {"ece": ece}} for ece in (0.1, 0.3)]
+    methods = {"fl+macso": [training.Run(record | {"corruptions": shifts})]}
+    table = paper.table(3, {"a": runs | methods}).query("data == 'a'").set_index("method")
+    assert table["ece"]["fl+macso"] == pytest.approx(20)
+    assert table["status"]["fl+mdca"] == "not run"
+
+
+def test_names_stay_text(runs):
+    table = paper.table(1, {"a_b|50%": runs})
+    assert r"a\_b" in _tables.as_latex(table) and r"50\%" in _tables.as_latex(table)
+    assert len({line.count("|") for line in _tables.as_markdown(table).splitlines()}) == 1
