@@ -109,6 +109,9 @@ def _logits(found: Predictions) -> np.ndarray:
 
 def _measure(found: Predictions, bins: int) -> Audit:
     top, notes = found.top, list(found.notes)
+    chance = 1.2 / len(found.classes) if found.classes else 0
+    if len(top.correct) >= 20 and top.correct.mean() < max(chance, top.confidence.mean() / 4):
+        notes.append("The accuracy is suspiciously low: do the labels fit the rows and classes?")
     interval = metrics.interval(top, bins=bins)
     result = Audit(
         name=found.name,
@@ -132,8 +135,6 @@ def _measure(found: Predictions, bins: int) -> Audit:
     surprise = _surprise(probs, found.logits, labels)
     if zeros := int(np.isinf(surprise).sum()):
         notes.append(f"NLL is infinite: the label has probability 0 in {zeros:,} of the rows.")
-    if result.samples >= 20 and result.accuracy < 1.2 / len(errors):
-        notes.append("Accuracy is near chance or under it: do the labels fit the rows and columns?")
     return replace(
         result,
         sce=float(errors.mean()),

@@ -46,7 +46,8 @@ class Labels:
             row = int(self.each(bad).argmax())
             name = self.names[self.codes[row]]
             why = "is a missing value. Fix or remove that row" if _MISSING.fullmatch(name) else why
-            raise ValueError(f"The label {listing([name])} on {self.column.where(row)} {why}.")
+            where = f"{listing([name])} on {self.column.where(row)}"
+            raise ValueError(f"In {self.column.name!r}, the label {where} {why}.")
 
     def find(self, classes: Sequence[str]) -> list[int | None]:
         """Each name's place among the classes. Letter case counts only where it tells two apart."""
@@ -151,13 +152,7 @@ def top_label_hits(
         true, predicted = (side.each([int(name) for name in side.names]) for side in both)
         negative = [int(name) < 0 and name not in guesses.names for name in labels.names]
         labels.refuse(negative, "is negative and never predicted. Remove unlabelled rows")
-        if true.min() < 1 or (predicted.min() >= 1 and predicted.max() >= true.max()):  # alike
-            return true == predicted
-        if first is None:
-            _check_count_start(true, predicted, 0)
-        elif first == 1:
-            notes.append("Labels are counted from 1, and predicted labels from 0.")
-        return true - (first or 0) == predicted
+        return true - _offset(true, predicted, first, notes) == predicted
     names = {*labels.names, *guesses.names}
     if len({name.casefold() for name in names}) < len(names):
         notes.append("Labels that differ only in letter case are one class; --classes parts them.")
@@ -168,6 +163,25 @@ def top_label_hits(
             f"({listing(guesses.names, 3)}). Spell the classes alike in both columns."
         )
     return true == predicted
+
+
+def _offset(true: np.ndarray, predicted: np.ndarray, first: int | None, notes: list[str]) -> int:
+    """1 if only the labels are counted from 1, -1 if only the predictions are, and else 0."""
+    offset = int(true.min() >= 1) - int(predicted.min() >= 1)
+    plain, shifted = (np.mean(true - by == predicted) for by in (0, offset))
+    if shifted <= plain:
+        return 0
+    implied = max(offset, 0)  # what the labels would be counted from
+    reading = f"Labels are counted from {implied} and predicted labels from {1 - implied}"
+    if first is None:
+        raise ValueError(
+            f"Are both columns counted alike? The accuracy is {plain:.1%} if so, and {shifted:.1%} "
+            f"if {reading.lower()}. Pass --first-label {implied} for that, or {1 - implied} if not."
+        )
+    if first != implied:
+        return 0
+    notes.append(f"{reading}.")
+    return offset
 
 
 def _check_count_start(values: np.ndarray, predicted: np.ndarray, first: int) -> None:

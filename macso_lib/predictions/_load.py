@@ -114,6 +114,8 @@ def _read_pt(path: Path) -> list[Column]:
             # A copy, because a mapped file cannot be replaced on Windows while it is in use.
             columns.append(Column(str(name), item.detach().numpy().copy()))
         elif isinstance(item, list | tuple):
+            if any(torch.is_tensor(part) and part.ndim for part in item):
+                raise ValueError(f"{name!r} is a list of tensors. Join batches with torch.cat.")
             columns.append(Column(str(name), np.array(item)))
     return columns
 

@@ -78,8 +78,8 @@ def take_labels(columns: list[Column], given: str | None) -> Column:
         columns.remove(flat[0])
         return flat[0]
     raise ValueError(
-        f"Found no labels among {listing(c.name for c in columns)}. Name their column with "
-        "--label-column (a name, or a position from 1), or give their file with --labels."
+        f"Found no labels among {listing(c.name for c in columns if c.name)}. Name their column "
+        "with --label-column (a name, or a position from 1), or give their file with --labels."
     )
 
 

@@ -8,6 +8,7 @@ from ._roles import declared_kind
 _SLACK = 2**-7  # on a row's sum, as in the metrics: a softmax may have run in bfloat16
 
 
+@np.errstate(invalid="ignore")  # inf - inf in a row's sum; such a row is refused anyway
 def as_scores(columns: list[Column], kind: str | None, notes: list[str]) -> tuple[np.ndarray, str]:
     """The (N, K) scores, with K = 1 for a single column, and their kind: "probs" or "logits"."""
     scores = _matrix(columns)
@@ -45,7 +46,7 @@ def _matrix(columns: list[Column]) -> np.ndarray:
     arrays = []
     for column in columns:
         values = column.values
-        if values.ndim > 2 or values.dtype.kind not in "fiuO" or len(values) == 0:
+        if values.ndim > 2 or values.dtype.kind not in "fiuO" or values.size == 0:
             raise ValueError(
                 f"Scores must be real numbers of shape (samples, classes) or (samples,), but "
                 f"{column.name!r} is {values.dtype} of shape {values.shape}."
@@ -104,6 +105,8 @@ def _not_probabilities(scores: np.ndarray, row: int, columns: list[Column]) -> V
     advice = "If they are logits, pass --logits to apply softmax."
     if row > 1 and np.allclose(values, scores[:row].sum(axis=0), rtol=1e-3):
         advice = "It is a row of totals: remove it."
+    elif 0 <= worst <= 1 and abs(values.sum() - 1) < 0.03:
+        advice = "If that is rounding, save more digits. " + advice
     elif len(columns) > 1:
         advice += " If a column is no class, pass --ignore NAME, or --pred-column NAME for top-1."
     elif scores.shape[1] == 1 and worst > 1:

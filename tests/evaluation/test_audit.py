@@ -75,8 +75,9 @@ def test_the_nll_of_logits_survives_underflow(saved):
 
 def test_labels_that_do_not_fit_the_rows_are_questioned(saved):
     logits, labels = calibrated()
-    assert "near chance" in str(evaluation.audit(saved(logits=logits, labels=labels[::-1])))
-    assert "chance" not in str(evaluation.audit(saved(logits=logits, labels=labels)))
+    assert "suspiciously" in str(evaluation.audit(saved(logits=logits, labels=labels[::-1])))
+    assert "suspiciously" not in str(evaluation.audit(saved(logits=logits, labels=labels)))
+    assert "suspiciously" in str(evaluation.audit(saved(conf=[0.9] * 20, correct=[0] * 20)))
 
 
 def test_the_temperature_comes_from_the_validation_file_alone(saved):

@@ -108,7 +108,9 @@ def test_top_1_rows(content):
         ("y,a,b,c / 1,1,0,0 / 2,0,1,0 / 3,1,0,0", "--first-label 1", {"first_label": 1}, [1, 1, 0]),
         ("y,a,b,c / 1,1,0,0 / 2,0,1,0", "0 or from 1", {"first_label": 1}, [1, 1]),
         ("y,a,b,c / 1,1,0,0 / 2,0,1,0", "0 or from 1", {"first_label": 0}, [0, 0]),
-        ("y,pred,conf / 1,0,.9 / 3,2,.8 / 2,0,.7", "0 or from 1", {"first_label": 1}, [1, 1, 0]),
+        ("y,pred,conf / 1,0,.9 / 3,2,.8 / 2,0,.7", "label 1 for", {"first_label": 1}, [1, 1, 0]),
+        ("y,pred,conf / 1,0,.9 / 3,2,.8 / 2,0,.7", "or 0 if not", {"first_label": 0}, [0, 0, 0]),
+        ("y,pred,conf / 0,1,.9 / 2,3,.8 / 1,1,.7", "label 0 for", {"first_label": 0}, [1, 1, 0]),
         ("animal,a,b / a,.9,.1", "--label-column", {"label_column": "Animal"}, [1]),
         ("label,target,a,b / a,b,.9,.1", "--label-column", {"label_column": "target"}, [0]),
         (".9,.1,0 / .2,.8,0", "--label-column", {"label_column": "3"}, [1, 0]),
@@ -272,6 +274,12 @@ def test_a_softmax_in_bfloat16():
     probs = torch.tensor(PROBS).log().bfloat16().softmax(dim=1)
     torch.save({"probs": probs, "labels": torch.tensor(LABELS)}, "p.pt")
     assert_array_equal(read("p.pt").probs, probs.float())
+
+
+def test_batches_must_be_joined():
+    torch.save({"logits": [torch.ones(4, 3), torch.ones(1, 3)]}, "p.pt")
+    with pytest.raises(ValueError, match="'logits' is a list of tensors"):
+        read("p.pt")
 
 
 def test_two_files_must_hold_the_same_rows():
