@@ -67,9 +67,11 @@ def scale(runs: Sequence[Run]) -> str:
     """The data, the model, the seeds and the scale of these runs, for a caption."""
     config, sizes = runs[0].config, runs[0].record["data"]["sizes"]
     seeds = sorted({run.config.seed for run in runs})
+    ragged = len(runs) < len(seeds) * len({run.config.method for run in runs})
     model = f"laptop network of width {config.width}" if config.model == "laptop" else config.model
     return (
         f"{config.dataset}, {sizes['train']:,} training images, {model}, "
         f"{config.epochs + config.finetune} epochs, "
         f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
+        f"{' (fewer for some methods)' * ragged}"
     )

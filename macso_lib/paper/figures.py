@@ -112,7 +112,10 @@ def figure2(results: Results) -> Figure:
 def figure3(results: Results) -> Figure:
     """Class-wise ECE of MDCA, MbLS and MACSO, each with its better task loss."""
     selected, table = _points.select(3, results), points(3, results)
-    note = "Bars are means on test data. Each term has the task loss with the lower validation SCE."
+    note = (
+        "Bars are means on test data. A term that was run with both NLL and FL is shown with "
+        "the one that has the lower validation SCE."
+    )
     figure = _sheet(3, selected, (11, 0.8 + 3.4 * len(selected)), note)
     axes = figure.subplots(len(selected), squeeze=False)[:, 0]
     for ax, (name, methods) in zip(axes, selected.items(), strict=True):

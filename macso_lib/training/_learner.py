@@ -1,6 +1,6 @@
 """A network with its optimiser and its method: one training step, and prediction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from typing import Any
 
@@ -56,6 +56,12 @@ class Learner:
         not_yet_tuning = config.finetune > 0 and epoch <= config.epochs
         self.beta = 0.0 if no_teacher_yet or not_yet_tuning else config.beta or 0.0
         self.model.train()
+
+    def train_epoch(self, epoch: int, batches: Iterable[tuple[Tensor, Tensor, Tensor]]) -> float:
+        """One pass over the batches, and its mean loss: the only value read from the device."""
+        self.start_epoch(epoch)
+        each = [self.step(images, labels, indices) for images, labels, indices in batches]
+        return float(sum(each)) / len(each)
 
     def step(self, images: Tensor, labels: Tensor, indices: Tensor) -> Tensor:
         """One gradient step. It reads no tensor's value, so a GPU never waits for Python."""

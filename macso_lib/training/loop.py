@@ -82,12 +82,8 @@ def _train(
     with progress.bar:
         for epoch in range(len(history) + 1, epochs + 1):
             started = time.perf_counter()
-            learner.start_epoch(epoch)
-            total = torch.zeros((), device=device)
             batches = train_set.shuffled(config.batch_size, config.augment, config.seed, epoch)
-            for images, labels, indices in progress.track(batches):
-                total += learner.step(images, labels, indices)
-            loss = total.item() / steps  # the epoch's first wait for the device
+            loss = learner.train_epoch(epoch, progress.track(batches))
             seconds = time.perf_counter() - started
 
             features, logits = learner.predict(val_set)  # (N, D) and (N, K)

@@ -1,4 +1,5 @@
 import json
+import shlex
 import subprocess
 import sys
 
@@ -10,7 +11,7 @@ from macso_lib.training._methods import AUXILIARIES, TASKS
 
 
 def test_json_goes_to_standard_output_and_progress_to_standard_error(small_npz, tmp_path, capsys):
-    options = ["--method", "fl+macso", "--epochs", "2", "--width", "4", "--beta", "2", "--seed", "3", "--json"]
+    options = shlex.split("--method fl+macso --epochs 2 --width 4 --beta 2 --seed 3 --json")
     assert main(["train", "--dataset", str(small_npz), "--out", str(tmp_path), *options]) == 0
     printed, run = capsys.readouterr(), training.load_run(tmp_path)
     result = json.loads(printed.out)
@@ -24,7 +25,7 @@ def test_json_goes_to_standard_output_and_progress_to_standard_error(small_npz, 
         ("train --method nll+masco", "Did you mean 'macso'"),
         ("train --dataset mnist", "Unknown data set 'mnist'"),
         ("train --device cuda:99", "cuda:99"),
-        ("train --epochs many", "not a valid"),
+        ("train --epochs many", "--epochs"),
         ("study quik", "Did you mean 'quick'"),
         ("study quick --workers 0", "at least 1"),
         ("study quick --only cifar", "Unknown experiment"),
