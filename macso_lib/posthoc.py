@@ -125,9 +125,9 @@ def _fit(
         return loss, np.append(residual.sum(axis=0) + 2 * bias_cost * bias, pull / unit)
 
     start = np.append(np.zeros(k), identity)
-    options = {"maxiter": 2000, "ftol": 1e-12, "gtol": 1e-6}
+    options = {"maxiter": 5000, "ftol": 1e-12}
     result = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
-    if not result.success or result.fun < 1e-4:  # a loss of 0 is reached only by infinite weights
+    if not result.success or result.fun < 1e-3:  # a loss of 0 is reached only by infinite weights
         _warn("The fit did not settle on finite weights. Use more validation data.", depth=4)
     return _Scaling(*unpack(result.x))
 
