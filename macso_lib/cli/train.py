@@ -7,7 +7,9 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-Text, Whole, Number = str | None, int | None, float | None
+Text = str | None
+Whole = int | None
+Number = float | None
 Download = Annotated[bool, Option("--download", help="Fetch data or weights that are missing.")]
 
 

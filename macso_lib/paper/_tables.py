@@ -71,14 +71,17 @@ def _row(
 ) -> dict[str, Any]:
     ours = pd.DataFrame(scores, columns=list(_UNITS), dtype=float)
     paper = theirs[theirs["method"] == method].set_index("metric").reindex(list(_HEADINGS))
-    row = {"data": data, "method": method, "status": "run" if scores else "not run"}
-    row |= (
-        {"seeds": len(scores)}
-        | dict(ours.mean())
-        | dict(ours[[*_HEADINGS]].std().add_suffix("_std"))
-    )
     paper = paper.add_prefix("paper_", axis=0)
-    return row | dict(paper["mean"]) | dict(paper["std"].add_suffix("_std"))
+    return {
+        "data": data,
+        "method": method,
+        "status": "run" if scores else "not run",
+        "seeds": len(scores),
+        **ours.mean(),
+        **ours[list(_HEADINGS)].std().add_suffix("_std"),
+        **paper["mean"],
+        **paper["std"].add_suffix("_std"),
+    }
 
 
 def as_text(numbers: pd.DataFrame) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -28,10 +28,10 @@ class Learner:
         (samples, channels, *_), classes = data.train.images.shape, len(data.classes)
         with torch.random.fork_rng(devices=[]):  # leave the caller's random numbers alone
             torch.default_generator.manual_seed(config.seed)
-            self.model: Any = build_model(
+            model = build_model(
                 config.model, channels, classes, width=config.width, download=download
             )
-        self.model.to(device, memory_format=torch.channels_last)
+        self.model = cast(Any, model).to(device, memory_format=torch.channels_last)
         body = self.model.features
         self.features = _hardware.compiled(body, device) if config.compile else body
         self.optimizer = _optimizer(self.model, config, fused=device.type in ("cpu", "cuda"))

@@ -82,7 +82,7 @@ class ClassTerms:
 
     def _terms(self, logits: Tensor, labels: Tensor, previous: Tensor, alpha: float) -> Tensor:
         targets = losses.soft_targets(labels, previous, alpha if self.loss.soft else 0.0)
-        each_batch = torch.vmap(partial(losses.macso_terms, distance=self.loss.distance))
+        each_batch = torch.vmap(partial(losses.macso_terms, distance=str(self.loss.distance)))
         return each_batch(logits[self.rows], targets[self.rows])  # (batches, K)
 
     def measure(

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from macso_lib.paper import _plan
@@ -83,3 +86,12 @@ def test_the_task_loss_is_tuned_first_and_a_failed_candidate_is_passed_over(stud
     outcomes["fl+macso/beta3-gamma2-seed0"] = None
     outcomes["fl+macso/beta10-gamma2-seed0"] = record(0.9, 0.2)
     assert needed(outcomes) == {"fl+macso/beta10-gamma2-seed1"}
+
+
+def test_the_manuals_commands_train_as_many_runs_as_it_says():
+    page = (Path(__file__).parents[2] / "docs" / "studies.md").read_text("utf-8")
+    rows = re.findall(r"^\| [^|]+ \|([^|]*)\| (\d+) \| \d+ \|$", page, re.MULTILINE)
+    assert len(rows) == 7
+    for options, count in rows:
+        part = load_study("paper").narrowed(re.findall(r"--only ([^ `]+)", options))
+        assert sum(len(_plan.plan(e, {}, assume=True).jobs) for e in part.experiments) == int(count)

@@ -1,0 +1,97 @@
+"""The README, the environment file and the wheel do what they say."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+import yaml
+from torch.utils.data import DataLoader, TensorDataset
+
+from macso_lib import paper, plots
+
+ROOT = Path(__file__).parents[1]
+README = (ROOT / "README.md").read_text("utf-8")
+
+
+def test_the_environment_file_is_in_step_with_pyproject():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    environment = yaml.safe_load((ROOT / "environment.yml").read_text("utf-8"))
+    wanted = [*project["dependencies"], *project["optional-dependencies"]["cluster"]]
+    wanted = [re.sub(r"^torch\b", "pytorch", name) for name in wanted]
+    *from_conda, from_pip = environment["dependencies"]
+    assert set(from_conda) == {*wanted, "pip", f"python{project['requires-python']}"}
+    assert from_pip == {"pip": ["-e ."]}
+    assert environment["channels"] == ["conda-forge", "nodefaults"]
+
+
+def test_five_lines_add_macso():
+    lines = re.search(r"```diff\n(.*?)```", README, re.DOTALL)[1].splitlines()
+    assert sum(line[0] == "+" for line in lines) <= 5
+
+    def weights_after(epochs, side):
+        torch.manual_seed(0)
+        inputs, model = torch.randn(300, 4), torch.nn.Linear(4, 3)
+        names = {"torch": torch, "F": F, "DataLoader": DataLoader, "num_classes": 3}
+        names |= {"model": model, "optimizer": torch.optim.SGD(model.parameters(), lr=0.1)}
+        names |= {"dataset": TensorDataset(inputs, inputs[:, :3].argmax(1)), "epochs": epochs}
+        exec("\n".join(line[1:] for line in lines if line[0] in (" ", side)), names)
+        return model.weight
+
+    assert torch.equal(weights_after(1, "-"), weights_after(1, "+"))  # Eq. 3
+    assert (weights_after(3, "-") - weights_after(3, "+")).abs().max() > 0.05
+
+
+def test_the_readmes_numbers_are_the_records():
+    frame = paper.results_frame(paper.load_results("quick"))
+    means = 100 * frame.groupby("method")[["accuracy", "ece", "ece_scaled"]].mean()
+    for method in ("nll", "nll+macso", "fl", "fl+macso"):
+        cells = " | ".join(f"{value:.1f}" for value in means.loc[method])
+        assert f"| {plots.label(method)} | {cells} |" in README
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: Path(p).name
+)
+def test_links_lead_somewhere(page):
+    page = ROOT / page
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_elsewhere_it_gives_notebooks_that_run(source, tmp_path):
+    def run(*command, **options):
+        subprocess.run(command, check=True, cwd=tmp_path, timeout=900, **options)
+
+    pip, offline = (
+        [sys.executable, "-m", "pip"],
+        ["--no-deps", "--no-build-isolation", "--no-index"],
+    )
+    if source == "wheel":
+        run(*pip, "wheel", *offline, ROOT)
+        (package,) = tmp_path.glob("*.whl")
+    elif shutil.which("git") and (ROOT / ".git").exists():
+        package = f"git+{ROOT.as_uri()}"
+    else:
+        pytest.skip("needs a git checkout")
+    site = tmp_path / "site"
+    run(*pip, "install", *offline, "--target", site, package)
+    assert not list(site.rglob("checkpoint.pt"))
+
+    env = os.environ | {"PYTHONPATH": str(site)}
+    where = "from macso_lib._files import shipped; assert '_shipped' in shipped('data').parts"
+    run(sys.executable, "-c", where, env=env)
+    run(sys.executable, "-m", "macso_lib", "init", "course", env=env)
+    copied = {path.name for path in (tmp_path / "course").glob("*.ipynb")}
+    assert copied == {path.name for path in (ROOT / "notebooks").glob("*.ipynb")}
+    execute = [sys.executable, "-m", "nbconvert", "--to", "notebook", "--execute", "--inplace"]
+    run(*execute, "course/00_start_here.ipynb", env=env)
+    assert (site / "macso_lib" / "evaluation" / "report.html").is_file()
