@@ -46,6 +46,11 @@ def macso(dim=0, probs=lambda z: z.softmax(1), centre=1):
     return answer
 
 
+def mixed_divisors(z, t):
+    s = z.softmax(1)
+    return 1 - (((s - s.mean(0)) * (t - t.mean(0))).mean(0) / s.std(0) / t.std(0)).mean()
+
+
 def correlation(constant=lambda v: len(v.unique()) == 1):
     return lambda a, b: 0 if constant(a) or constant(b) else np.corrcoef(a, b)[0, 1]
 
@@ -121,6 +126,7 @@ FUNCTIONS = {
     "measuring.sce": (sce(), {
         "That is ECE": ece(),
         "their mean": sce(pool=sum),
+        "never the label": lambda p, y, bins: sce()(p[:, : y.max() + 1], y, bins),
         "exactly 1 and 0": sce(place=lambda x, bins: math.ceil(x * bins) - 1),
         "yourself": lambda p, y, bins: metrics.class_reliability(p, y, bins=bins).error.mean(),
     }),
@@ -148,7 +154,9 @@ FUNCTIONS = {
         "across classes": macso(dim=1),
         "the logits": macso(probs=torch.clone),
         "centres": macso(centre=0),
-        "their mean": lambda z, t: z.shape[1] * macso()(z, t),
+        "not their sum": lambda z, t: z.shape[1] * macso()(z, t),
+        "softmax runs down": macso(probs=lambda z: z.softmax(0)),
+        "B - 1": mixed_divisors,
         "should be low": lambda z, t: 1 - macso()(z, t),
         "No gradient": lambda z, t: macso()(z, t).item(),
         "detached": macso(probs=lambda z: z.exp() / z.exp().sum(1, keepdim=True).detach()),
@@ -203,6 +211,7 @@ FUNCTIONS = {
         "before you write": exchange(read_first=False),
         "tied to the graph": exchange(cut=torch.clone),
         "never changes": exchange(write=False),
+        "not logits": lambda table, z, i: (table[i], table.index_copy_(0, i, z.detach()))[0],
     }),
     "training.predict": (lambda model, x: deepcopy(model).eval()(x), {
         "batch norm learned": torch.no_grad()(lambda model, x: model(x)),
@@ -225,7 +234,7 @@ FUNCTIONS = {
         "test set still chooses": report("test_ece"),
         "One lucky seed": report(by=min),
         "best seed": report(final=min),
-        "was expected": lambda runs: runs.sort_values("val_ece").test_ece.iloc[0],
+        "one run": lambda runs: runs.sort_values("val_ece").test_ece.iloc[0],
     }),
     "judging.seeds": (lambda m, sd: m - stats.halfnorm.mean(scale=sd * 2**0.5) / 2, {
         "worse of the two": lambda m, sd: m + sd / math.sqrt(math.pi),
@@ -263,6 +272,15 @@ def test_another_right_answer_passes(name, verdict):
 def test_a_wrong_answer_gets_its_own_advice(name, advice, verdict):
     printed = verdict(name, FUNCTIONS[name][1][advice])
     assert printed.startswith("Not yet.") and advice in printed
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_single_seed_may_choose_beta(seed, verdict):
+    def answer(runs):
+        beta = runs[runs.seed == seed].set_index("beta").val_ece.idxmin()
+        return runs.test_ece[runs.beta == beta].mean()
+
+    assert "One lucky seed" in verdict("judging.tuning", answer)
 
 
 @pytest.mark.parametrize("name", PREDICTIONS)

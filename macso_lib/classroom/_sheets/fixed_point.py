@@ -67,9 +67,7 @@ EXERCISES = {
         _worlds(2),
         _step_towards(lambda s, truth: s.detach()),
         {
-            "The step still improves the loss by moving the targets.": (
-                _step_towards(lambda s, truth: s)
-            ),
+            "The step gains by moving the targets too.": _step_towards(lambda s, truth: s),
             "Your teacher is the truth, which no real model has. Keep the model as teacher.": (
                 _step_towards(lambda s, truth: truth)
             ),

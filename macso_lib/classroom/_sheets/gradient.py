@@ -57,7 +57,7 @@ EXERCISES = {
     "sizes": Prediction(
         _sizes,
         {
-            "confidences + 0.1": "Eq. 5 holds only centred columns.",
+            "confidences + 0.1": "the terms use only centred columns. Does a shift change those?",
             "confidences halved": "r is unchanged, but how far does a step now turn the column?",
             "targets halved": "count the powers of the targets' length in each term.",
             "batch twice": "r is unchanged. What happens to the length of the centred column?",

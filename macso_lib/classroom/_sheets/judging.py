@@ -19,19 +19,20 @@ def _welch(mean_a: float, std_a: float, mean_b: float, std_b: float, n: float) -
 
 
 def _sweeps(rng: Generator) -> dict[str, tuple]:
-    def sweep(betas: tuple[float, ...]) -> pd.DataFrame:
+    def sweep(betas: tuple[float, ...], lucky_seed: int) -> pd.DataFrame:
         """Made so that each wrong way of choosing lands on another beta."""
         best, lucky, tested = rng.permutation(betas)[:3]
         runs = pd.DataFrame(
             [(b, seed) for b in betas for seed in range(3)], columns=["beta", "seed"]
         )
         noise = rng.uniform(0.04, 0.045, (2, len(runs)))
-        fluke = (runs.beta == lucky) & (runs.seed == 1)
+        fluke = (runs.beta == lucky) & (runs.seed == lucky_seed)
         val = noise[0] - 0.02 * (runs.beta == best) - 0.03 * fluke
         runs = runs.assign(val_ece=val, test_ece=noise[1] - 0.02 * (runs.beta == tested))
         return runs.sample(frac=1, random_state=rng, ignore_index=True)
 
-    return {f"betas {betas}": (sweep(betas),) for betas in [(1, 3, 10), (0.5, 2, 5, 20)]}
+    grids = (1, 3, 10), (0.5, 2, 5, 20), (3, 10, 30)  # no one seed can be trusted in all three
+    return {f"betas {betas}": (sweep(betas, seed),) for seed, betas in enumerate(grids)}
 
 
 def _reported(split: str, choose: str, report: str) -> Callable[[pd.DataFrame], float]:
@@ -77,6 +78,7 @@ EXERCISES = {
         {
             "That is still the luckiest run on the test set.": lambda runs: runs.test_ece.min(),
             "The test set still chooses beta.": _reported("test", "mean", "mean"),
+            "That is one run, not a mean over seeds.": lambda r: r.test_ece[r.val_ece.idxmin()],
             "One lucky seed chooses beta. Use them all.": _reported("val", "min", "mean"),
             "Beta is well chosen, but you report its best seed.": _reported("val", "mean", "min"),
         },
@@ -97,9 +99,7 @@ EXERCISES = {
         lambda rng: {f"mean {m}": (m, rng.uniform(0.1, 0.8)) for m in (3.19, 1.06, 9.17)},
         _best_of_two,
         {
-            "That is the worse of the two. A lower error is better.": (
-                lambda mean, std: _best_of_two(mean, -std)
-            ),
+            "That is the worse of the two runs.": lambda mean, std: _best_of_two(mean, -std),
             "The difference of two runs varies more than one run does.": (
                 lambda mean, std: _best_of_two(mean, std / 2**0.5)
             ),

@@ -65,9 +65,7 @@ def _column_cases(rng: Generator) -> dict[str, tuple]:
         "values near 1e-30, which any smaller epsilon or threshold swamps": (1e-30 * a, b),
         "zeros as the first column": (0 * a, b),
         "zeros as the second column": (a, 0 * b),
-        "[0.1, 0.1, 0.1] twice, where rounding leaves the centred column not quite 0": (
-            (tenths, tenths)
-        ),
+        "[0.1, 0.1, 0.1] twice, which rounding keeps from centring to exactly 0": (tenths, tenths),
     }
 
 
@@ -112,8 +110,12 @@ EXERCISES = {
             "That is the cosine of the raw columns. Pearson's r centres them first.": (
                 lambda z, t: 1 - torch.cosine_similarity(z.softmax(dim=1), t, dim=0).mean()
             ),
-            "You added the classes' terms. Eq. 2 takes their mean.": (
-                lambda z, t: losses.macso_terms(z, t).sum()
+            "Take the terms' mean, not their sum.": lambda z, t: losses.macso_terms(z, t).sum(),
+            "Your softmax runs down the batch. Each sample's row should sum to 1.": (
+                lambda z, t: 1 - losses.pearson(z.softmax(dim=0), t).mean()
+            ),
+            "Your covariance divides by B, but torch's `std` and `var` divide by B - 1.": (
+                lambda z, t: 1 - (1 - losses.macso_loss(z, t)) * (1 - 1 / len(z))
             ),
             "That is the correlation itself, which should be high. A loss should be low.": (
                 lambda z, t: 1 - losses.macso_loss(z, t)

@@ -20,6 +20,7 @@ def _binned_cases(rng: Generator) -> dict[str, tuple]:
     return {
         "200 samples of 3 classes, in 15 bins": (*_sample(rng, 200), 15),
         "60 samples of 5 classes, in 7 bins": (*_sample(rng, 60, 5), 7),
+        "4 classes, of which the last is never the label": (_sample(rng, 3, 4)[0], np.arange(3), 5),
         "confidences of exactly 1 and 0, which belong in the last bin and the first": (
             (ends, np.array([0, 0, 1]), 15)
         ),
@@ -110,9 +111,7 @@ EXERCISES = {
             "That is the gap's standard deviation. Its mean absolute value is smaller.": (
                 lambda p, n: stats.binom.std(n, p) / n
             ),
-            "That is the error in the number right. ECE uses the share that is right.": (
-                lambda p, n: n * _exact_floor(p, n)
-            ),
+            "ECE uses the share right, not the number right.": lambda p, n: n * _exact_floor(p, n),
         },
         "To halve the floor you need four times the test set.",
         rtol=0.02,

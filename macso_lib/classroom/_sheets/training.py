@@ -29,6 +29,8 @@ def _teach(exchange: Callable, steps: list[tuple[Tensor, Tensor]], n: int) -> Te
     returned = [exchange(table, logits.requires_grad_(), indices) for logits, indices in steps]
     if table.requires_grad:
         raise Wrong("Not yet. The table is tied to the graph, so it would keep every step alive.")
+    if table.min() < 0:
+        raise Wrong("Not yet. The table has negative entries. Store confidences, not logits.")
     return torch.cat(returned)
 
 
@@ -90,9 +92,7 @@ EXERCISES = {
             "You returned this step's confidences. Read the table before you write to it.": (
                 lambda steps, n: torch.cat([logits.softmax(dim=1) for logits, _ in steps])
             ),
-            "The table never changes. Write to it in place.": (
-                lambda steps, n: 0 * _remembered(steps, n)
-            ),
+            "The table never changes. Write to it in place.": lambda *run: 0 * _remembered(*run),
         },
         "The teacher costs a look-up, and no second forward pass.",
         run=_teach,
@@ -107,7 +107,7 @@ EXERCISES = {
     "scaling": Prediction(
         _scaling,
         {
-            "accuracy": "can dividing a row by a positive number change its largest entry?",
+            "accuracy": "can dividing a row by a positive number change which entry is largest?",
             "confidence when wrong": "is the best T above 1 for an overconfident network?",
             "confidence when right": "can a temperature tell which predictions are right?",
             "ECE": "which way was the gap between confidence and accuracy?",
