@@ -92,7 +92,7 @@ EXERCISES = {
             "You returned this step's confidences. Read the table before you write to it.": (
                 lambda steps, n: torch.cat([logits.softmax(dim=1) for logits, _ in steps])
             ),
-            "The table never changes. Write to it in place.": lambda *run: 0 * _remembered(*run),
+            "The table never changes. Write in place.": lambda steps, n: 0 * _remembered(steps, n),
         },
         "The teacher costs a look-up, and no second forward pass.",
         run=_teach,
