@@ -72,8 +72,12 @@ def results_frame(results: Results) -> pd.DataFrame:
                 rows.append(
                     {"experiment": experiment, "method": method}
                     | {name: record["config"][name] for name in ("seed", *_methods.SETTINGS)}
-                    | {name: test["raw"][name] for name in _METRICS}
+                    | {name: _score(test["raw"][name]) for name in _METRICS}
                     | {"temperature": record["temperature"]}
-                    | {f"{name}_scaled": test["scaled"][name] for name in _METRICS}
+                    | {f"{name}_scaled": _score(test["scaled"][name]) for name in _METRICS}
                 )
     return pd.DataFrame(rows)
+
+
+def _score(stored: float | None) -> float:
+    return float("inf") if stored is None else stored  # or a mean would skip an infinite NLL

@@ -48,7 +48,7 @@ def figure1(results: Results, *, dataset: str | Path | None = None) -> Figure:
         return _not_run(figure.subplots(), str(error))
     axes = figure.subplots(3, table["image"].nunique(), height_ratios=[1.5, 1, 1], squeeze=False)
     for (top, *below), (_, rows) in zip(axes.T, table.groupby("image", sort=False), strict=True):
-        top.imshow(images[rows["image"].iloc[0]].permute(1, 2, 0).squeeze(2), cmap="gray")
+        top.imshow(images[rows["image"].iloc[0]], cmap="gray")
         top.set_title(f"Truth: {rows['truth'].iloc[0]}", fontsize="medium", **_LITERAL)
         top.axis("off")
         for ax, method in zip(below, PAIR, strict=True):
@@ -80,7 +80,7 @@ def _test_images(selected: Results, dataset: str | Path | None) -> Any:
         raise FileNotFoundError(f"needs the images of {config.dataset} (--dataset)") from error
     if data.fingerprint != run.record["data"]["fingerprint"]:
         raise ValueError(f"{source} is not the data that these runs were trained on.")
-    return data.test.images
+    return data.test.images.permute(0, 2, 3, 1).squeeze(3).numpy()
 
 
 def figure2(results: Results) -> Figure:

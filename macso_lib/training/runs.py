@@ -49,7 +49,8 @@ class Run:
     @property
     def history(self) -> pd.DataFrame:
         """A row an epoch."""
-        return pd.DataFrame(self.record["history"])
+        table = pd.DataFrame(self.record["history"]).astype({"val_nll": float})
+        return table.fillna({"val_nll": np.inf})  # which JSON holds as null
 
     def logits(self, split: str = "test") -> np.ndarray:
         """The reported model's logits (N, K) on "val" or "test". Rows are sorted by label."""

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from macso_lib import training
+from macso_lib import paper, training
 from macso_lib.training import _folder, runs
 
 
@@ -99,3 +99,12 @@ def test_a_record_alone_opens(folder):
     assert len(run.history) == 1
     with pytest.raises(FileNotFoundError, match="without its logits.npz"):
         run.probs()
+
+
+def test_an_infinite_nll_is_null_in_the_file_and_infinite_in_tables(folder):
+    record = training.load_run(folder).record
+    record["history"][0]["val_nll"] = record["test"]["raw"]["nll"] = runs.plain(np.inf)
+    run = training.Run(json.loads(json.dumps(record, allow_nan=False)))
+    assert (
+        run.history["val_nll"][0] == paper.results_frame({"a": {"nll": [run]}})["nll"][0] == np.inf
+    )
