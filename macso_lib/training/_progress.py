@@ -35,11 +35,16 @@ class _Slot(io.TextIOBase):
         from macso_lib import plots
 
         figure = Figure(figsize=(9, 2.3), layout="constrained")
-        panels = {"val_accuracy": "accuracy (%)", "val_ece": "ECE (%)", "val_sce": "SCE (%)"}
+        panels = {
+            "val_accuracy": "accuracy (%)",
+            "val_ece": "ECE (%)",
+            "val_sce": "SCE ($10^{-3}$)",
+        }
         for ax, (key, label) in zip(figure.subplots(1, 3), panels.items(), strict=True):
-            points = [(row["epoch"], 100 * row[key]) for row in history]
+            unit = 1000 if key == "val_sce" else 100
+            points = [(row["epoch"], unit * row[key]) for row in history]
             ax.plot(*zip(*points, strict=True), marker=".", color=plots.color(method))
-            ax.set(xlabel="epoch", ylabel=f"validation {label}", xlim=(0, epochs + 0.5))
+            ax.set(xlabel="Epoch", ylabel=f"Validation {label}", xlim=(0, epochs + 0.5))
             ax.locator_params(axis="x", integer=True)
         picture = io.BytesIO()
         figure.savefig(picture, format="png", dpi=90)
