@@ -49,6 +49,7 @@ class MACSO(nn.Module):
         _check_distance(distance)
         self.epochs, self.alpha_max, self.distance = epochs, alpha_max, distance
         self.epoch = 0  # not started
+        self._acts = False  # epoch > 1, as a flag: a compiled step would recompile for each number
         self._seen = 0  # samples met in this epoch
         self._taught = False  # whether the table holds any prediction
         self.register_buffer("table", torch.zeros(num_samples, num_classes))
@@ -64,7 +65,7 @@ class MACSO(nn.Module):
             raise ValueError(f"Epochs are counted from 1, as in the paper; got {t}. Pass t + 1.")
         if t > self.epochs:
             raise ValueError(f"Epoch {t} is past the {self.epochs} epochs that MACSO was given.")
-        self.epoch, self._seen = t, 0
+        self.epoch, self._acts, self._seen = t, t > 1, 0
 
     def forward(
         self,
@@ -79,7 +80,7 @@ class MACSO(nn.Module):
         if _distributed.active():
             logits, targets = _distributed.join(logits), _distributed.join(targets)
         loss = macso_loss(logits, targets, distance=self.distance)
-        return loss if self.epoch > 1 else 0 * loss
+        return loss if self._acts else 0 * loss
 
     @torch.compiler.disable  # counters and checks would make a compiled step recompile each call
     def targets(
@@ -142,7 +143,8 @@ class MACSO(nn.Module):
         return {"format_version": 1, "epoch": self.epoch, "taught": self._taught}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.epoch, self._taught, self._seen = state["epoch"], state["taught"], 0
+        self.epoch, self._taught = state["epoch"], state["taught"]
+        self._acts, self._seen = self.epoch > 1, 0
 
 
 def frozen_teacher(model: nn.Module) -> Callable[..., Tensor]:
