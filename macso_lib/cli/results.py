@@ -18,8 +18,7 @@ def figures(
     """Draw Figures 1 to 6 from a study's saved runs."""
     from macso_lib.paper import _export, load_results
 
-    for line in _export.write_figures(load_results(results), out, dataset):
-        print(line)
+    print(*_export.write_figures(load_results(results), out, dataset), sep="\n")
 
 
 def tables(
@@ -29,5 +28,4 @@ def tables(
     """Print Tables 1 to 4 from a study's saved runs, beside the paper's numbers."""
     from macso_lib.paper import _export, load_results
 
-    for markdown in _export.write_tables(load_results(results), out):
-        print(markdown)
+    print(*_export.write_tables(load_results(results), out), sep="\n")
