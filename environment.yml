@@ -19,7 +19,6 @@ dependencies:
   - pytorch>=2.11
   - scikit-learn>=1.5
   - scipy>=1.13
-  - seaborn>=0.13
   - sympy>=1.13
   - torchvision>=0.26
   - tqdm>=4.66

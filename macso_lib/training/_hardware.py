@@ -3,7 +3,7 @@
 import platform
 import shutil
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -52,13 +52,9 @@ def pick_precision(name: str, device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if native else torch.float16
-    native = device.type == "cpu" and any(map(_cpu().get, ("avx512_bf16", "amx_bf16")))
+    has = torch.cpu.get_capabilities().get
+    native = device.type == "cpu" and bool(has("avx512_bf16") or has("amx_bf16"))
     return torch.bfloat16 if native else torch.float32
-
-
-def _cpu() -> Mapping[str, Any]:
-    """The processor's name and instruction sets, if this release of torch reports them."""
-    return getattr(torch.cpu, "get_capabilities", dict)()
 
 
 def compiled(module: nn.Module, device: torch.device) -> Callable[[Tensor], Tensor]:
@@ -74,7 +70,7 @@ def compiled(module: nn.Module, device: torch.device) -> Callable[[Tensor], Tens
 
 def describe(device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
     """What a record says of the machine."""
-    processor = _cpu().get("cpu_name") or platform.machine()
+    processor = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
     return {
         "device": device.type,
         "name": torch.cuda.get_device_name(device) if device.type == "cuda" else processor,

@@ -63,5 +63,5 @@ def test_a_card_that_torch_cannot_use_is_pointed_out(machine):
 
 @pytest.mark.parametrize("native, dtype", [(True, torch.bfloat16), (False, torch.float32)])
 def test_bfloat16_only_where_it_is_native(monkeypatch, native, dtype):
-    monkeypatch.setattr(_hardware, "_cpu", lambda: {"avx512_bf16": native})
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
     assert _hardware.pick_precision("auto", torch.device("cpu")) == dtype
