@@ -81,12 +81,12 @@ def _image_seconds(config: Config, shape: tuple[int, int, int], classes: int) ->
     data = Dataset("noise", tuple(map(str, range(classes))), blank, blank, blank, "")
     learner = Learner(_resolved(config), data, device)
     learner.start_epoch(1)
-    for size in (4, config.batch_size):
+    for size, steps in ((4, 3), (config.batch_size, 10)):
         images = torch.randn(size, *shape, device=device).to(memory_format=torch.channels_last)
         labels = torch.zeros(size, dtype=torch.long, device=device)
         fastest = math.inf
         with _workers.one_thread():
-            for _ in range(3):
+            for _ in range(steps):
                 started = time.perf_counter()
                 learner.step(images, labels, labels).item()
                 fastest = min(fastest, time.perf_counter() - started)

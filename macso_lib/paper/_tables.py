@@ -35,11 +35,14 @@ def table(number: int, results: Results) -> pd.DataFrame:
     if number not in TITLES:
         raise ValueError(f"The tables are numbered 1 to 4, got {number!r}.")
     theirs = published().query("table == @number")
-    rows, covered = [], set()
-    for name, methods in results.items():
+    rows: list[dict[str, Any]] = []
+    covered = set()
+    for name, methods in sorted(results.items(), key=lambda item: -len(item[1])):
         dataset = _pairing.counterpart(methods)
         covered.add(dataset)
         usual = _methods(theirs, dataset) or _methods(theirs, "cifar100")
+        if dataset is None and rows:  # a side experiment was never meant to fill the table
+            usual = []
         # Also the table's other methods, where we ran them: say, Table 1's soft-target rows.
         wanted = dict.fromkeys([*usual, *(m for m in theirs["method"] if m in methods)])
         title = _pairing.title(name, methods)

@@ -46,3 +46,9 @@ def test_names_stay_text(runs):
     table = paper.table(1, {"a_b|50%": runs})
     assert r"a\_b" in _tables.as_latex(table) and r"50\%" in _tables.as_latex(table)
     assert len({line.count("|") for line in _tables.as_markdown(table).splitlines()}) == 1
+
+
+def test_a_side_experiment_comes_later_and_lists_only_what_it_ran(runs):
+    table = paper.table(1, {"side": {"nll": runs["nll"]}, "main": runs})
+    assert table["data"][0] == "main"
+    assert table.query("data == 'side'")["method"].tolist() == ["nll"]
