@@ -9,7 +9,7 @@ import typer
 
 from .evaluate import evaluate
 from .init import init
-from .results import figures, tables
+from .results import figures, scorecard, tables
 from .study import study
 from .train import methods, train
 
@@ -22,7 +22,7 @@ _app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (init, train, methods, study, figures, tables, evaluate):
+for _command in (init, train, methods, study, figures, tables, scorecard, evaluate):
     _app.command()(_command)
 
 

@@ -1,4 +1,4 @@
-"""Writing figures and tables to files."""
+"""Writing figures, tables and the scorecard to files."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +8,7 @@ from matplotlib.text import Text
 
 from macso_lib._files import atomic
 
-from . import _pairing, _tables, figures
+from . import _claims, _pairing, _tables, _verdicts, figures
 from ._results import Results
 
 
@@ -31,23 +31,37 @@ def write_figures(results: Results, out: Path, dataset: str | None = None) -> It
 
 def write_tables(results: Results, out: Path | None) -> Iterator[str]:
     """Yield each table as Markdown. With `out`, also write it as Markdown, CSV and LaTeX."""
-    scales = (_pairing.scale([r for runs in m.values() for r in runs]) for m in results.values())
     note = (
-        f"Our runs: {'; '.join(dict.fromkeys(scales)) or 'none'}. Mean ± standard deviation over "
-        "seeds, on test data. A floor is what a perfectly calibrated model would score. The "
-        "paper's columns are its own results, at its own scale."
+        f"{_scales(results)} Mean ± standard deviation over seeds, on test data. A floor is what "
+        "a perfectly calibrated model would score. The paper's columns are its own results, at "
+        "its own scale."
     )
     for number, title in _tables.TITLES.items():
-        numbers = _tables.table(number, results)
-        markdown = f"## Table {number}. {title}\n\n{_tables.as_markdown(numbers)}\n{note}\n"
-        if out is not None:
-            _write(out / f"table{number}.md", markdown)
-            _write(out / f"table{number}.csv", _csv(numbers))
-            _write(
-                out / f"table{number}.tex",
-                f"% {' '.join(note.split())}\n{_tables.as_latex(numbers)}",
-            )
-        yield markdown
+        numbers, stem = _tables.table(number, results), out and out / f"table{number}"
+        yield _publish(f"Table {number}. {title}", numbers, _tables.as_text(numbers), note, stem)
+
+
+def write_scorecard(results: Results, out: Path | None) -> str:
+    """The same for the scorecard."""
+    card = _claims.scorecard(results)
+    note = f"{_scales(results)} Arrows lead from the rival to the method. {_verdicts.RULE}"
+    return _publish("Scorecard", card, _claims.as_text(card), note, out and out / "scorecard")
+
+
+def _scales(results: Results) -> str:
+    scales = (_pairing.scale([r for runs in m.values() for r in runs]) for m in results.values())
+    return f"Our runs: {'; '.join(dict.fromkeys(scales)) or 'none'}."
+
+
+def _publish(
+    title: str, numbers: pd.DataFrame, text: pd.DataFrame, note: str, stem: Path | None
+) -> str:
+    markdown = f"## {title}\n\n{_tables.as_markdown(text)}\n{note}\n"
+    if stem is not None:
+        _write(stem.with_suffix(".md"), markdown)
+        _write(stem.with_suffix(".csv"), _csv(numbers))
+        _write(stem.with_suffix(".tex"), f"% {' '.join(note.split())}\n{_tables.as_latex(text)}")
+    return markdown
 
 
 def _csv(table: pd.DataFrame) -> str:

@@ -15,6 +15,7 @@ TITLES = {
     "svhn": "SVHN",
     "mendeley": "Mendeley V2",
 }
+NAMES = TITLES | {"fashion-mnist": "Fashion-MNIST", "pneumoniamnist": "PneumoniaMNIST"}
 _SVHN_IMBALANCE = 2.7
 Methods = dict[str, list[Run]]
 

@@ -10,7 +10,6 @@ from scipy import stats
 from macso_lib.training import Run
 
 from . import _pairing
-from ._pairing import Methods
 from ._results import Results
 
 PAIR = ("nll", "nll+macso")
@@ -103,7 +102,7 @@ def class_terms(selected: Results) -> pd.DataFrame:
         [
             key
             | {"class": run.record["data"]["classes"], "term": _terms(run), "ece": _val_eces(run)}
-            | _panel_r(selected[key["experiment"]], key["method"])
+            | panel_r(selected[key["experiment"]][key["method"]])
             for key, run in _each(selected)
         ]
     )
@@ -117,9 +116,8 @@ def _val_eces(run: Run) -> list[float]:
     return run.record["val"]["raw"]["classwise_ece"]
 
 
-def _panel_r(methods: Methods, method: str) -> dict[str, float]:
+def panel_r(runs: Sequence[Run]) -> dict[str, float]:
     """r over classes and seeds, its 95 % interval, and the same for a calibrated model."""
-    runs = methods[method]
     x, y = np.array([_terms(run) for run in runs]), np.array([_val_eces(run) for run in runs])
     # Seeds repeat the same classes, so resample classes and keep each one's seeds together.
     picks = np.random.default_rng(0).integers(x.shape[1], size=(1000, x.shape[1]))

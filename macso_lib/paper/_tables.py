@@ -112,13 +112,12 @@ def as_text(numbers: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def as_markdown(numbers: pd.DataFrame) -> str:
-    text = as_text(numbers)
+def as_markdown(text: pd.DataFrame) -> str:
     lines = [list(text.columns), ["---"] * text.shape[1], *text.to_numpy().tolist()]
     return "".join(f"| {' | '.join(c.replace('|', '&#124;') for c in line)} |\n" for line in lines)
 
 
-def as_latex(numbers: pd.DataFrame) -> str:
+def as_latex(text: pd.DataFrame) -> str:
     """A tabular for the booktabs package."""
-    style = as_text(numbers).style.hide(axis=0).format(escape="latex")
-    return style.format_index(escape="latex", axis=1).to_latex(hrules=True).replace("±", r"$\pm$")
+    style = text.style.hide(axis=0).format(escape="latex").format_index(escape="latex", axis=1)
+    return style.to_latex(hrules=True).replace("±", r"$\pm$").replace("→", r"$\to$")

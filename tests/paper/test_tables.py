@@ -43,7 +43,7 @@ def test_table3_averages_corruptions_and_never_shows_clean_scores(runs):
 
 
 def test_names_stay_text(runs):
-    table = paper.table(1, {"a_b|50%": runs})
+    table = _tables.as_text(paper.table(1, {"a_b|50%": runs}))
     assert r"a\_b" in _tables.as_latex(table) and r"50\%" in _tables.as_latex(table)
     assert len({line.count("|") for line in _tables.as_markdown(table).splitlines()}) == 1
 
