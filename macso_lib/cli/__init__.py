@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import typer
 
-from .evaluate import evaluate
-from .init import init
-from .results import figures, scorecard, tables
-from .study import study
-from .train import methods, train
+from ._evaluate import evaluate
+from ._init import init
+from ._results import figures, scorecard, tables
+from ._study import study
+from ._train import methods, train
 
 __all__ = ["main"]
 

@@ -54,11 +54,11 @@ CLAIMS = (
 _METRICS = {"ece": "ECE %", "sce": "SCE 1e-3", "corrupted_ece": "ECE %", "r": "r"}
 
 
-def scorecard(results: Results) -> pd.DataFrame:
+def scorecard(results: Results, *, text: bool = False) -> pd.DataFrame:
     """A row a claim: the paper's numbers, ours, and the verdict of `compare`.
 
     Columns that end in `_scaled` repeat the comparison after temperature scaling. `command` trains
-    the claim's two methods at the paper's scale.
+    the claim's two methods at the paper's scale. With `text`, the cells are written out to be read.
     """
     rows, theirs = [], published()
     for claim in CLAIMS:
@@ -70,7 +70,8 @@ def scorecard(results: Results) -> pd.DataFrame:
             row |= dict(compare(*pair, higher=claim.higher, scaled=True).add_suffix("_scaled"))
         only = " ".join(f"--only {claim.dataset}/{m}" for m in (claim.rival, claim.method))
         rows.append(row | {"command": f"macso study paper --out runs/paper --download {only}"})
-    return pd.DataFrame(rows, index=pd.RangeIndex(1, len(rows) + 1, name="claim"))
+    card = pd.DataFrame(rows, index=pd.RangeIndex(1, len(rows) + 1, name="claim"))
+    return as_text(card) if text else card
 
 
 def _experiment(claim: Claim, results: Results) -> _pairing.Methods:
@@ -115,10 +116,11 @@ def as_text(card: pd.DataFrame) -> pd.DataFrame:
             return "-" if pd.isna(values).any() else template.format(*values)
 
         pair = f"{plots.label(row.rival)} → {plots.label(row.method)}"
+        printed = "{:.1f} → {:.1f}" if row.source == "Table 4" else "{:.2f} → {:.2f}"
         return {
             "Claim": f"{row.name}. {row.text} ({row.source})",
             "Test": f"{row.data}: {pair}, {_METRICS[row.metric]}",
-            "Paper": filled("{:g} → {:g}", "paper_rival_score", "paper_score"),
+            "Paper": filled(printed, "paper_rival_score", "paper_score"),
             "Ours": filled("{:.2f} → {:.2f}", "rival_score", "score"),
             "Floor": filled("{:.2f} → {:.2f}", "rival_floor", "floor"),
             "Seeds": str(row.seeds),

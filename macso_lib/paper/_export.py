@@ -1,6 +1,6 @@
 """Writing figures, tables and the scorecard to files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -12,9 +12,11 @@ from . import _claims, _pairing, _tables, _verdicts, figures
 from ._results import Results
 
 
-def write_figures(results: Results, out: Path, dataset: str | None = None) -> Iterator[str]:
+def write_figures(
+    results: Results, out: Path, numbers: Iterable[int], dataset: str | None = None
+) -> Iterator[str]:
     """Write each figure as PNG and PDF, with a CSV of its points, and say how it went."""
-    for number in range(1, 7):
+    for number in numbers:
         options = {"dataset": dataset} if number == 1 else {}
         figure = getattr(figures, f"figure{number}")(results, **options)
         for kind in ("png", "pdf"):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from macso_lib._files import read_versioned, shipped
 from macso_lib.training import Run, _methods, load_run
-from macso_lib.training.runs import RECORD
+from macso_lib.training._store import RECORD
 
 from ._study import SHIPPED
 

@@ -37,25 +37,27 @@ def table(number: int, results: Results) -> pd.DataFrame:
     theirs = published().query("table == @number")
     rows: list[dict[str, Any]] = []
     covered = set()
-    for name, methods in sorted(results.items(), key=lambda item: -len(item[1])):
+    for name, methods in sorted(results.items(), key=lambda item: _place(item[1])):
         dataset = _pairing.counterpart(methods)
         covered.add(dataset)
-        usual = _methods(theirs, dataset) or _methods(theirs, "cifar100")
-        if dataset is None and rows:  # a side experiment was never meant to fill the table
-            usual = []
-        # Also the table's other methods, where we ran them: say, Table 1's soft-target rows.
-        wanted = dict.fromkeys([*usual, *(m for m in theirs["method"] if m in methods)])
+        # The first experiment gets a whole table even where the paper has no such data.
+        usual = _methods(theirs, dataset) or ([] if rows else _methods(theirs, "cifar100"))
         title = _pairing.title(name, methods)
-        source = _pairing.any_run(methods).config.corruptions
-        if number == 3 and source == "generated":
+        if number == 3 and _pairing.any_run(methods).config.corruptions == "generated":
             title += " (generated corruptions, a stand-in for the -C set)"
-        for method in wanted:
+        for method in dict.fromkeys([*usual, *theirs["method"]]):
             scores = [s for run in methods.get(method, []) if (s := _scores(run, number == 3))]
-            rows.append(_row(title, method, scores, theirs[theirs["dataset"] == dataset]))
+            if scores or method in usual:
+                rows.append(_row(title, method, scores, theirs[theirs["dataset"] == dataset]))
     for dataset, numbers in theirs.groupby("dataset", sort=False):
         if dataset not in covered:
             rows += [_row(str(dataset), m, [], numbers) for m in numbers["method"].unique()]
     return pd.DataFrame(rows)
+
+
+def _place(methods: _pairing.Methods) -> tuple[bool, int]:
+    """The paper's data and its stand-ins come first, as the study lists them; then the fullest."""
+    return (False, 0) if _pairing.counterpart(methods) else (True, -len(methods))
 
 
 def _methods(theirs: pd.DataFrame, dataset: str | None) -> list[str]:

@@ -14,7 +14,7 @@ import torch
 
 from macso_lib._files import atomic
 from macso_lib.training import Config, Dataset, _folder, train
-from macso_lib.training.runs import CHECKPOINT, LOGITS, RECORD
+from macso_lib.training._store import CHECKPOINT, LOGITS, RECORD
 
 Ended = tuple[Path, BaseException | None]  # a run's folder, and why it failed if it did
 

@@ -220,10 +220,13 @@ def _sheet(number: int, selected: Results, size: tuple[float, float], note: str)
     caption = (
         f"Figure {number}. Our runs: {'; '.join(map(_pairing.scale, shown.values())) or 'none'}."
     )
-    ours = {runs[0].config.dataset for runs in shown.values() if runs[0].config.imbalance == 1}
-    theirs = _points.PAPER_DATA[number]
-    if number > 2 and ours != set(theirs):
-        caption += f" In place of the paper's {' and '.join(_pairing.TITLES[d] for d in theirs)}."
+    matched = {_pairing.counterpart(selected[name]) for name in shown}
+    lacking = " and ".join(
+        _pairing.TITLES[d] for d in _points.PAPER_DATA[number] if d not in matched
+    )
+    if number > 2 and lacking:
+        in_part = matched & set(_points.PAPER_DATA[number])
+        caption += f" Not run: {lacking}." if in_part else f" In place of the paper's {lacking}."
     caption += "".join(
         f" {title}." for name in shown if (title := _pairing.title(name, selected[name])) != name
     )

@@ -8,9 +8,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from ._store import CHECKPOINT, LOGITS, RECORD, read_checkpoint
 from .config import Config
 from .datasets import Dataset
-from .runs import CHECKPOINT, LOGITS, RECORD, Run, load_run, read_checkpoint
+from .runs import Run, load_run
 
 # Where and how fast a run trains does not change which run it is. Its data goes by content.
 _INCIDENTAL = ("dataset", "device", "compile")

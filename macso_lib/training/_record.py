@@ -11,7 +11,7 @@ import torch
 import macso_lib
 from macso_lib import posthoc
 
-from . import _hardware, _measure, runs
+from . import _hardware, _measure, _store
 from ._batches import Batches, Stats
 from ._learner import Learner
 from .corruptions import corrupted_splits
@@ -37,7 +37,7 @@ def conclude(
         warnings.simplefilter("always")
         temperature = posthoc.fit_temperature(logits["val"], data.val.labels)
     results: dict[str, Any] = {"temperature": temperature, "history": history}
-    arrays = {"format_version": np.array(runs.FORMAT_VERSION)}
+    arrays = {"format_version": np.array(_store.FORMAT_VERSION)}
     for name, split in splits.items():
         results[name] = _measure.scores(logits[name], split.labels, temperature)
         arrays[f"{name}_logits"] = logits[name][split.labels.argsort(stable=True)].numpy()
@@ -54,7 +54,7 @@ def conclude(
             results["corruptions"].append({"name": name, "severity": severity, **scores})
 
     record = {
-        "format_version": runs.FORMAT_VERSION,
+        "format_version": _store.FORMAT_VERSION,
         "config": asdict(config) | {"drops": list(config.drops)},
         "data": {
             "name": data.name,
@@ -76,4 +76,4 @@ def conclude(
         "term": terms.name,
         "warnings": [str(warning.message) for warning in caught],
     }
-    return Run(record | runs.plain(results), None, arrays, reported["weights"])
+    return Run(record | _store.plain(results), None, arrays, reported["weights"])

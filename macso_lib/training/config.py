@@ -9,7 +9,7 @@ from typing import Any
 from macso_lib._checks import check_choice
 
 from . import _methods
-from .models import MODELS
+from .models import _MODELS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +76,7 @@ _CHOICES = {
     "augment": ("none", "crop-flip", "flip-rotate"),
     "corruptions": ("none", "generated", "official"),
     "teacher": ("table", "frozen"),
-    "model": MODELS,
+    "model": _MODELS,
     "optimizer": ("sgd", "adam"),
     "report": ("last", "best"),
     "precision": ("auto", "float32", "bfloat16", "float16"),

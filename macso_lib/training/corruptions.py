@@ -16,8 +16,6 @@ from scipy.ndimage import gaussian_filter
 from macso_lib._checks import check_choice
 from macso_lib.training.datasets import Dataset, Split
 
-__all__ = ["corrupted_splits"]
-
 
 def _gaussian_noise(x: np.ndarray, sigma: float, rng: Generator) -> np.ndarray:
     return x + sigma * rng.standard_normal(x.shape, dtype=np.float32)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from . import _folder, _hardware, _measure, runs
+from . import _folder, _hardware, _measure, _store
 from ._batches import Batches, batch_slices, channel_stats
 from ._learner import Learner
 from ._progress import Progress
@@ -49,7 +49,7 @@ def train(
         return finished
     with _folder.locked(folder):
         run = _train(config, data, device, folder, download, progress)
-        runs.save_run(run, folder)
+        _store.write_run(run.record, run._arrays, folder)
     return run
 
 
@@ -110,7 +110,7 @@ def _train(
                 identity = {"config": asdict(config), "fingerprint": data.fingerprint}
                 so_far = {"history": history, "reported": reported, "previous": previous}
                 state = identity | so_far | {"learner": learner.state_dict()}
-                runs.write_checkpoint(state, folder / runs.CHECKPOINT)
+                _store.write_checkpoint(state, folder / _store.CHECKPOINT)
             progress.end_epoch(history)
 
     learner.model.load_state_dict(reported["weights"])

@@ -9,10 +9,8 @@ from torch import Tensor, nn
 from macso_lib._checks import check_choice
 from macso_lib.training.datasets._download import Remote, fetch
 
-__all__ = ["MODELS", "build_model"]
-
 _DEPTHS = {"resnet20": 20, "resnet32": 32, "resnet56": 56, "resnet110": 110}
-MODELS = ("laptop", *_DEPTHS, "resnet50-tiny", "resnet50-frozen")
+_MODELS = ("laptop", *_DEPTHS, "resnet50-tiny", "resnet50-frozen")
 
 
 class _Classifier(nn.Module):
@@ -130,7 +128,7 @@ def build_model(
     `width` is the number of channels in the first stage; the ResNet-50s have their own.
     `download` lets `resnet50-frozen` fetch its ImageNet weights.
     """
-    check_choice("model", name, MODELS)
+    check_choice("model", name, _MODELS)
     for what, value in {"channels": channels, "num_classes": num_classes, "width": width}.items():
         if value < 1:
             raise ValueError(f"{what} must be at least 1; got {value}.")

@@ -1,7 +1,5 @@
-"""A finished run, in memory and as a folder. docs/formats.md describes the files."""
+"""A finished run, fresh from training or opened from its folder."""
 
-import json
-import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,16 +10,13 @@ import torch
 from torch import nn
 
 from macso_lib._checks import check_choice
-from macso_lib._files import atomic, read_versioned
+from macso_lib._files import read_versioned
 
 from . import _measure
+from ._store import CHECKPOINT, FORMAT_VERSION, LOGITS, RECORD, read_checkpoint, read_logits
 from .config import Config
 from .models import build_model
 
-__all__ = ["Run", "load_run"]
-
-FORMAT_VERSION = 1
-RECORD, LOGITS, CHECKPOINT = "record.json", "logits.npz", "checkpoint.pt"
 _SECTIONS = ("config", "data", "history", "temperature", "val", "test")
 
 
@@ -79,12 +74,7 @@ class Run:
     def _array(self, split: str, kind: str) -> np.ndarray:
         check_choice("split", split, ("val", "test"))
         if not self._arrays:
-            path = self._file(LOGITS)
-            try:
-                with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-                    self._arrays.update(arrays)
-            except (ValueError, EOFError, zipfile.BadZipFile) as error:
-                raise ValueError(f"{path} is damaged: {error}") from error
+            self._arrays.update(read_logits(self._file(LOGITS)))
         return self._arrays[f"{split}_{kind}"].copy()
 
     def _file(self, name: str) -> Path:
@@ -104,47 +94,3 @@ def load_run(path: str | Path) -> Run:
         why = "is unfinished; repeat its command to resume" if unfinished else f"has no {RECORD}"
         raise FileNotFoundError(f"No finished run in {folder}: it {why}.")
     return Run(read_versioned(folder / RECORD, FORMAT_VERSION, _SECTIONS), folder)
-
-
-def plain(value: Any) -> Any:
-    """As JSON holds it: lists for arrays, 7 significant digits, and null for an infinite NLL."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, float):
-        return float(f"{value:.7g}") if np.isfinite(value) else None
-    return value
-
-
-def save_run(run: Run, folder: Path) -> None:
-    """Write the logits and then the record, whose presence marks the run as finished."""
-    with atomic(folder / LOGITS) as partial, partial.open("wb") as file:
-        np.savez_compressed(file, **run._arrays)  # type: ignore[arg-type]
-    lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in run.record.items())
-    with atomic(folder / RECORD) as partial:
-        partial.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
-
-
-def write_checkpoint(state: dict[str, Any], path: Path) -> None:
-    with atomic(path) as partial:
-        torch.save({"format_version": FORMAT_VERSION, **state}, partial)
-
-
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    try:
-        with zipfile.ZipFile(path) as archive:  # torch.load alone does not notice changed bytes
-            if entry := archive.testzip():
-                raise ValueError(f"the checksum of {entry} is wrong")
-        state = torch.load(path, map_location="cpu", weights_only=True)
-        version = state["format_version"]
-    except Exception as error:  # a damaged archive can fail in the reader in any way
-        raise ValueError(
-            f"The checkpoint {path} is damaged or is not ours ({type(error).__name__}). It was "
-            "left as it is: move it away to train from the start, or choose another folder."
-        ) from error
-    if version != FORMAT_VERSION:
-        raise ValueError(f"The checkpoint {path} has format {version}; upgrade macso to open it.")
-    return state

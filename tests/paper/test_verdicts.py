@@ -5,7 +5,6 @@ import pytest
 from scipy import stats
 
 from macso_lib import paper, training
-from macso_lib.paper import _claims
 from macso_lib.paper._study import load_study
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -106,7 +105,7 @@ def test_a_mistake_is_named(seeds, options, cause):
 def test_the_scorecard_sets_ours_beside_the_papers():
     methods = {"nll": made_up([9, 9, 9]), "nll+macso": made_up([2.0, 2.1, 1.9])}
     card = paper.scorecard({"any name": methods})
-    text = _claims.as_text(card).loc[1]
+    text = paper.scorecard({"any name": methods}, text=True).loc[1]
     assert (text["Paper"], text["Ours"]) == ("9.17 → 1.36", "9.00 → 2.00")
     assert text["Difference [95 %]"] == "-7.00 [-7.25, -6.75]"
     assert (text["Verdict"], text["After scaling"]) == ("supported", "inconclusive")

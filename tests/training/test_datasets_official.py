@@ -8,9 +8,9 @@ import torch
 from torchvision.datasets import utils
 
 from macso_lib import training
-from macso_lib.training.datasets import DATASETS, _official, load_dataset
+from macso_lib.training.datasets import _DATASETS, _official, load_dataset
 
-OFFICIAL = [name for name in DATASETS if name != "fashion-mnist"]
+OFFICIAL = [name for name in _DATASETS if name != "fashion-mnist"]
 
 
 def downloaded(mirror, name):

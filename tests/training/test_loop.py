@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from macso_lib import losses, metrics, training
-from macso_lib.training import _hardware, _measure, _methods, _progress, runs
+from macso_lib.training import _hardware, _measure, _methods, _progress, _store
 from macso_lib.training._batches import Batches
 from macso_lib.training._learner import Learner
 from macso_lib.training.config import _resolved
@@ -93,7 +93,7 @@ training.train(training.Config(**json.loads(sys.argv[1])), sys.argv[2], progress
 
 
 def assert_same_run(first, second):
-    states = [runs.read_checkpoint(folder / runs.CHECKPOINT) for folder in (first, second)]
+    states = [_store.read_checkpoint(folder / _store.CHECKPOINT) for folder in (first, second)]
     for part in ("model", "macso"):
         torch.testing.assert_close(*(state["learner"][part] for state in states), rtol=0, atol=0)
     records = [training.load_run(folder).record for folder in (first, second)]
@@ -107,9 +107,9 @@ def test_a_killed_run_resumes_to_the_same_result(small, tmp_path):
     config = small(method="nll+macso", epochs=4, augment="crop-flip", report="best")
     arguments = [json.dumps(asdict(config)), tmp_path / "broken", str(torch.get_num_threads())]
     assert subprocess.call([sys.executable, "-c", KILLED_AFTER_TWO_EPOCHS, *arguments]) == 9
-    before = runs.read_checkpoint(tmp_path / "broken" / runs.CHECKPOINT)["history"]
+    before = _store.read_checkpoint(tmp_path / "broken" / _store.CHECKPOINT)["history"]
     resumed = train(config, tmp_path / "broken")
-    assert resumed.record["history"][:2] == runs.plain(before)  # with their times: not redone
+    assert resumed.record["history"][:2] == _store.plain(before)  # with their times: not redone
     train(config, tmp_path / "whole")
     assert_same_run(tmp_path / "broken", tmp_path / "whole")
 

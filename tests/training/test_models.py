@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from macso_lib.training.models import MODELS, build_model
+from macso_lib.training.models import _MODELS, build_model
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_only_the_head_of_the_frozen_network_learns(mirror):
 
 
 def test_wrong_arguments_are_named():
-    with pytest.raises(ValueError, match=f"{', '.join(MODELS)}. Did you mean 'resnet56'"):
+    with pytest.raises(ValueError, match=f"{', '.join(_MODELS)}. Did you mean 'resnet56'"):
         build_model("ResNet-56", 3, 10)
     with pytest.raises(ValueError, match="width must be at least 1; got 0"):
         build_model("laptop", 3, 10, width=0)

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from macso_lib import paper, training
-from macso_lib.training import _folder, runs
+from macso_lib.training import _folder, _store
 
 
 def contents(folder):
@@ -25,7 +25,7 @@ def test_a_saved_run_comes_back_whole_and_holds_no_path(small, tmp_path):
     assert loaded.record == run.record and np.array_equal(loaded.logits(), run.logits())
     assert (loaded.config.dataset, loaded.config.beta) == ("small", 10)
     assert loaded.record["data"]["classes"][1] == "café"
-    assert Path(small().dataset).parent.name not in (tmp_path / runs.RECORD).read_text("utf-8")
+    assert Path(small().dataset).parent.name not in (tmp_path / _store.RECORD).read_text("utf-8")
 
 
 def test_a_finished_run_is_not_trained_again(small, folder):
@@ -37,7 +37,7 @@ def test_a_finished_run_is_not_trained_again(small, folder):
 @pytest.mark.parametrize("finished", [True, False])
 def test_a_different_run_is_never_overwritten(small, folder, finished):
     if not finished:
-        (folder / runs.RECORD).unlink()
+        (folder / _store.RECORD).unlink()
     before = contents(folder)
     with pytest.raises(FileExistsError, match="seed is 0 there and 1 here"):
         training.train(small(epochs=1, seed=1), folder)
@@ -46,7 +46,7 @@ def test_a_different_run_is_never_overwritten(small, folder, finished):
     assert contents(folder) == before
 
 
-@pytest.mark.parametrize("name", [runs.RECORD, runs.LOGITS, runs.CHECKPOINT])
+@pytest.mark.parametrize("name", [_store.RECORD, _store.LOGITS, _store.CHECKPOINT])
 def test_a_strangers_file_is_never_overwritten(small, tmp_path, name):
     (tmp_path / name).write_text("{}")
     with pytest.raises((ValueError, FileExistsError), match=name):
@@ -64,11 +64,11 @@ def test_a_save_cut_short_keeps_the_checkpoint_before(tmp_path, monkeypatch):
         path.write_bytes(b"0123456789")
         raise OSError("No space left on device")
 
-    path = tmp_path / runs.CHECKPOINT
-    runs.write_checkpoint({"epoch": 1}, path)
+    path = tmp_path / _store.CHECKPOINT
+    _store.write_checkpoint({"epoch": 1}, path)
     monkeypatch.setattr(torch, "save", full_disk)
     with pytest.raises(OSError):
-        runs.write_checkpoint({"epoch": 2}, path)
+        _store.write_checkpoint({"epoch": 2}, path)
     assert torch.load(path, weights_only=True)["epoch"] == 1
     assert list(tmp_path.iterdir()) == [path]
 
@@ -77,8 +77,8 @@ def test_a_save_cut_short_keeps_the_checkpoint_before(tmp_path, monkeypatch):
     "damage", [lambda b: b"", lambda b: b[:5000], lambda b: b[:5000] + b"?" * 999 + b[5999:]]
 )
 def test_a_damaged_checkpoint_is_named_and_kept(small, folder, damage):
-    (folder / runs.RECORD).unlink()
-    (folder / runs.CHECKPOINT).write_bytes(damage((folder / runs.CHECKPOINT).read_bytes()))
+    (folder / _store.RECORD).unlink()
+    (folder / _store.CHECKPOINT).write_bytes(damage((folder / _store.CHECKPOINT).read_bytes()))
     before = contents(folder)
     with pytest.raises(ValueError, match="checkpoint .* is damaged"):
         training.train(small(epochs=1), folder)
@@ -87,13 +87,13 @@ def test_a_damaged_checkpoint_is_named_and_kept(small, folder, damage):
 
 def test_a_newer_format_is_refused(folder):
     record = training.load_run(folder).record | {"format_version": 99}
-    (folder / runs.RECORD).write_text(json.dumps(record))
+    (folder / _store.RECORD).write_text(json.dumps(record))
     with pytest.raises(ValueError, match="format 99.*Upgrade"):
         training.load_run(folder)
 
 
 def test_a_record_alone_opens(folder):
-    for name in (runs.LOGITS, runs.CHECKPOINT):
+    for name in (_store.LOGITS, _store.CHECKPOINT):
         (folder / name).unlink()
     run = training.load_run(folder)
     assert len(run.history) == 1
@@ -103,7 +103,7 @@ def test_a_record_alone_opens(folder):
 
 def test_an_infinite_nll_is_null_in_the_file_and_infinite_in_tables(folder):
     record = training.load_run(folder).record
-    record["history"][0]["val_nll"] = record["test"]["raw"]["nll"] = runs.plain(np.inf)
+    record["history"][0]["val_nll"] = record["test"]["raw"]["nll"] = _store.plain(np.inf)
     run = training.Run(json.loads(json.dumps(record, allow_nan=False)))
     assert (
         run.history["val_nll"][0] == paper.results_frame({"a": {"nll": [run]}})["nll"][0] == np.inf

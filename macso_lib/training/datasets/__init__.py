@@ -12,9 +12,9 @@ from macso_lib.training.datasets._folder import as_text, read_folder
 from macso_lib.training.datasets._npz import Arrays, read_npz, to_splits
 from macso_lib.training.datasets._splits import Dataset, Split, fingerprint, long_tail, subsample
 
-__all__ = ["DATASETS", "Dataset", "Split", "load_dataset"]
+__all__ = ["Dataset", "Split", "load_dataset"]
 
-DATASETS = (
+_DATASETS = (
     "fashion-mnist",
     "fashion-mnist-full",
     "cifar10",
@@ -33,7 +33,7 @@ def load_dataset(
     train_size: int | None = None,
     imbalance: float = 1.0,
 ) -> Dataset:
-    """Load one of `DATASETS`, an .npz file with MedMNIST's keys, or a folder of images.
+    """Load a data set by name, an .npz file with MedMNIST's keys, or a folder of images.
 
     Where the source has no test or validation split, a tenth of each class's training images
     becomes one. An `imbalance` above 1 thins all three splits to a long tail, the largest class
@@ -42,7 +42,7 @@ def load_dataset(
     """
     if not isinstance(imbalance, Real) or not imbalance >= 1:
         raise ValueError(f"imbalance must be a number of at least 1; got {imbalance!r}.")
-    if isinstance(source, str) and source in DATASETS:
+    if isinstance(source, str) and source in _DATASETS:
         name, arrays = source, _read_named(source, download)
     else:
         name, arrays = _read_own(source)
@@ -75,5 +75,5 @@ def _read_own(source: str | Path) -> tuple[str, Arrays]:
     if path.is_file():
         return as_text(path.stem), read_npz(path)
     if isinstance(source, str) and source == path.stem:  # a bare word was meant as a name
-        check_choice("data set", source, [*DATASETS, "FILE.npz", "FOLDER"])
+        check_choice("data set", source, [*_DATASETS, "FILE.npz", "FOLDER"])
     raise FileNotFoundError(f"There is no file or folder {path.absolute()} to load as a data set.")

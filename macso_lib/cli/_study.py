@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from .train import Download
+from ._train import Download
 
 
 def study(

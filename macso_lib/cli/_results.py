@@ -5,13 +5,16 @@ from typing import Annotated
 
 from typer import Option
 
-Source = Annotated[str, Option(help="A shipped study's name, or a folder from `macso study`.")]
+_SOURCE = "A shipped study's name, or a folder from `macso study`."
+Source = Annotated[str, Option(help=_SOURCE)]
 Files = Annotated[Path | None, Option(help="Also write Markdown, CSV and LaTeX here.")]
 
 
 def figures(
     out: Annotated[Path, Option(help="The folder for the PNG, PDF and CSV files.")],
-    results: Source = "quick",
+    results: Annotated[
+        str | None, Option(help=f"{_SOURCE} Default: laptop, and quick for Figure 1.")
+    ] = None,
     dataset: Annotated[
         str | None, Option(help="Your own data's file or folder, for Figure 1's images.")
     ] = None,
@@ -19,7 +22,10 @@ def figures(
     """Draw Figures 1 to 6 from a study's saved runs."""
     from macso_lib.paper import _export, load_results
 
-    print(*_export.write_figures(load_results(results), out, dataset), sep="\n")
+    # Figure 1 shows test images, and only Fashion-MNIST's ship.
+    parts = {results: range(1, 7)} if results else {"quick": range(1, 2), "laptop": range(2, 7)}
+    for study, numbers in [(load_results(name), numbers) for name, numbers in parts.items()]:
+        print(*_export.write_figures(study, out, numbers, dataset), sep="\n")
 
 
 def tables(results: Source = "laptop", out: Files = None) -> None:
