@@ -65,7 +65,7 @@ def reliability_diagram(
 ) -> Axes:
     """Each bin's accuracy as a bar, and its gap to the bin's mean confidence, hatched.
 
-    With `floor`, a grey band shows where a perfectly calibrated model's accuracy would fall, at
+    With `floor`, a whisker shows where a perfectly calibrated model's accuracy would fall, at
     least 95 times in 100, with that bin's confidence and count.
     """
     ax = _axes(bins, ax)
@@ -81,11 +81,11 @@ def reliability_diagram(
     bars(accuracy, confidence, fill=False, hatch="////", edgecolor="0.25", label="Gap")
     if floor:
         low, high = binom.ppf([[0.025], [0.975]], count, confidence) / count
-        bars(low, high, color="0.83", zorder=0.9, label="Noise floor (95 %)")
-        ax.hlines(low, left, left + width, color="black", linewidth=1)  # its foot, over the bars
+        middle, half = (left + width / 2, (low + high) / 2), (high - low) / 2
+        ax.errorbar(*middle, half, fmt="none", color="black", capsize=3, label="Luck (95 %)")
     ax.plot([0, 1], [0, 1], color="black", linestyle="--", linewidth=1)
     ax.set(xlim=(0, 1), ylim=(0, 1), xlabel="Confidence", ylabel="Accuracy")
-    ax.legend(loc="upper left", edgecolor="none", fontsize="small")
+    ax.legend(loc="upper left", edgecolor="none", framealpha=0.6, fontsize="small")
     return ax
 
 

@@ -40,7 +40,8 @@ def test_diagram_shows_accuracy_gap_and_floor_for_occupied_bins():
     assert spans(ax, "Accuracy") == pytest.approx([0, 0.6, 0, 0.8])
     assert spans(ax, "Gap") == pytest.approx([0.6, 0.5, 0.8, 0.9])
     # Two standard errors: sqrt(0.5 * 0.5 / 100) = 0.05 and sqrt(0.9 * 0.1 / 300) = 0.017.
-    assert spans(ax, "Noise floor (95 %)") == pytest.approx([0.4, 0.6, 0.866, 0.934], abs=0.004)
+    ends = [y for whisker in ax.collections[0].get_segments() for _, y in whisker]
+    assert ends == pytest.approx([0.4, 0.6, 0.866, 0.934], abs=0.004)
 
 
 def test_histogram_shows_shares_and_both_means():
