@@ -1,5 +1,6 @@
 """Reading a study's results: its index, and the records that the index lists."""
 
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -31,12 +32,13 @@ def read_index(folder: Path) -> dict[str, Any]:
     return read_versioned(folder / INDEX, FORMAT_VERSION, ("name", "experiments"))
 
 
-def stored_outcomes(folder: Path) -> dict[str, dict[str, Any] | None]:
+def stored_outcomes(folder: Path, skip: Container[str] = ()) -> dict[str, dict[str, Any] | None]:
     """Every readable record under a study's folder, tuning runs included."""
     outcomes: dict[str, dict[str, Any] | None] = {}
     for path in sorted(folder.glob(f"*/*/*/{RECORD}")):
-        with suppress(ValueError):  # a damaged one is named when the study needs it
-            outcomes[path.parent.relative_to(folder).as_posix()] = load_run(path).record
+        if (name := path.parent.relative_to(folder).as_posix()) not in skip:
+            with suppress(ValueError):  # a damaged one is named when the study needs it
+                outcomes[name] = load_run(path).record
     return outcomes
 
 

@@ -59,7 +59,7 @@ def run_study(
         return _folder.finished_run(out / job.folder, _resolved(job.config), data_for(job.config))
 
     outcomes: dict[str, dict[str, Any] | None] = {}
-    earlier = stored_outcomes(out)  # among them the experiments that `only` leaves out
+    on_disk: dict[str, dict[str, Any] | None] = {}  # also what `only` leaves to another command
     failures: dict[str, str] = {}
     running: dict[Path, str] = {}
     with ExitStack() as stack:
@@ -70,7 +70,8 @@ def run_study(
             if found := {job.folder: run.record for job in new if (run := finished(job))}:
                 outcomes |= found  # they may settle a choice, and so reveal more runs
                 continue
-            _write_index(whole, out, earlier | outcomes)
+            on_disk |= stored_outcomes(out, skip=on_disk)
+            _write_index(whole, out, on_disk | outcomes)
             for job in new:
                 pool = pool or stack.enter_context(_workers.pool(workers, scheduler, download))
                 pool.submit(job.config, out / job.folder, data_for(job.config), rank(job))

@@ -10,8 +10,11 @@ from distributed import Client, LocalCluster
 
 from macso_lib import paper
 from macso_lib.cli import main
+from macso_lib.paper import _workers
 from macso_lib.paper._results import stored_outcomes
 from macso_lib.training import _progress
+
+pytestmark = pytest.mark.slow
 
 STUDY = """
 dataset = "small.npz"
@@ -53,7 +56,22 @@ def test_from_the_file_to_tables_and_figures(study, small_npz, tmp_path, capsys)
     assert "Not run: needs MDCA" in capsys.readouterr().out
     for name, count, kinds in (("figure", 6, "png pdf csv"), ("table", 4, "md csv tex")):
         assert all(len(list(out.glob(f"{name}?.{kind}"))) == count for kind in kinds.split())
+    assert main(["scorecard", "--results", str(out), "--out", str(out)]) == 0
+    assert r"9.17 $\to$ 1.36 & - &" in (out / "scorecard.tex").read_text("utf-8")  # not our data
     assert ",'=A1," in (out / "figure3.csv").read_text("utf-8")
+
+
+def test_two_commands_at_once_keep_each_others_runs(study, tmp_path, monkeypatch):
+    path, out, wait = study(), tmp_path / "out", _workers.Serial.wait
+
+    def meanwhile(pool):
+        monkeypatch.undo()
+        paper.run_study(path, out, only=["small/nll+macso"])
+        return wait(pool)
+
+    monkeypatch.setattr(_workers.Serial, "wait", meanwhile)
+    paper.run_study(path, out, only=["small/nll"])
+    assert [len(runs) for runs in paper.load_results(out)["small"].values()] == [2, 2]
 
 
 def test_a_broken_study_resumes_and_finished_runs_are_skipped(study, tmp_path, monkeypatch):
@@ -99,7 +117,6 @@ def test_a_dry_run_lists_and_writes_nothing(study, tmp_path, capsys):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.slow
 def test_the_papers_grid_is_listed_without_its_data(tmp_path, capsys, monkeypatch):
     for variable in ("MACSO_DATA", "TORCH_HOME"):
         monkeypatch.setenv(variable, str(tmp_path))
@@ -109,7 +126,6 @@ def test_the_papers_grid_is_listed_without_its_data(tmp_path, capsys, monkeypatc
     assert last_seeds >= set(paper.published()[["dataset", "method"]].itertuples(index=False))
 
 
-@pytest.mark.slow
 def test_local_workers_equal_a_serial_study(study, tmp_path):
     command = ["-m", "macso_lib", "study", study(), "--workers", "2", "--out", tmp_path / "two"]
     subprocess.run([sys.executable, *command], check=True, timeout=600)
@@ -117,7 +133,6 @@ def test_local_workers_equal_a_serial_study(study, tmp_path):
     assert everything(tmp_path / "two") == everything(tmp_path / "one")
 
 
-@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_equals_a_serial_study(study, tmp_path):
     """Each worker has a disk of its own, and one is killed once it has saved an epoch."""
     path, loopback = study(epochs=15), {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
