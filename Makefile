@@ -2,16 +2,18 @@
 PYTHON ?= python3
 PY := .venv/bin/python
 NOTEBOOKS = $(wildcard notebooks/*.ipynb notebooks/solutions/*.ipynb)
+EXECUTE = $(PY) -m nbconvert --to notebook --execute --inplace --ExecutePreprocessor.record_timing=False \
+	--ExecutePreprocessor.store_widget_state=False --ExecutePreprocessor.coalesce_streams=True
 # Jupyter refuses to start as root, the usual user in a container, unless it is told to.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),--allow-root)
 
-.PHONY: lab test test-quick lint figures bench notebooks exercises
+.PHONY: lab test test-quick lint figures results book browser bench notebooks exercises
 
 lab: .venv/.course
 	$(PY) -m jupyterlab --ip=127.0.0.1 --ServerApp.root_dir=. $(AS_ROOT) $(ARGS) notebooks/00_start_here.ipynb
 
 # One thread a process, and a notebook's cells stay on one process.
-test: .venv/.dev
+test: .venv/.dev browser
 	OMP_NUM_THREADS=1 $(PY) -m pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 test-quick: .venv/.dev
@@ -25,13 +27,27 @@ lint: .venv/.dev
 figures: .venv/.course
 	$(PY) -m macso_lib figures --out figures
 
+# Every number that is stated of our runs, from their records. It trains nothing.
+results: .venv/.dev
+	$(PY) docs/refresh.py
+	$(EXECUTE) notebooks/06_*.ipynb notebooks/09_*.ipynb notebooks/10_*.ipynb
+
+book: .venv/.book
+	$(PY) -m sphinx --fail-on-warning --quiet --fresh-env --conf-dir docs . book
+	@rm -r jupyter_execute  # myst-nb's scratch copy of the outputs
+	@echo "Open book/index.html"
+
+# Two test files drive Chromium. Without one they skip, so a failure here stops nothing.
+browser: .venv/.dev
+	-@command -v chromium >/dev/null || command -v chromium-browser >/dev/null \
+		|| { [ -n "$(AS_ROOT)" ] && apt-get update -qq && apt-get install -qq chromium; } \
+		|| $(PY) -m playwright install chromium
+
 bench: .venv/.dev
 	$(PY) benchmarks/speed.py $(ARGS)
 
 notebooks: .venv/.dev
-	$(PY) -m nbconvert --to notebook --execute --inplace \
-		--ExecutePreprocessor.record_timing=False --ExecutePreprocessor.store_widget_state=False \
-		--ExecutePreprocessor.coalesce_streams=True $(NOTEBOOKS)
+	$(EXECUTE) $(NOTEBOOKS)
 
 exercises: .venv/.dev
 	$(PY) -m macso_lib.classroom
@@ -44,6 +60,10 @@ $(PY):
 	$(PY) -m pip install -e ".[cluster]"
 	touch $@
 
+.venv/.book: pyproject.toml | $(PY)
+	$(PY) -m pip install -e ".[book]"
+	touch $@
+
 .venv/.dev: pyproject.toml | $(PY)
-	$(PY) -m pip install -e ".[cluster,dev]"
-	touch .venv/.course $@
+	$(PY) -m pip install -e ".[book,cluster,dev]"
+	touch .venv/.course .venv/.book $@

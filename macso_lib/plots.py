@@ -100,7 +100,7 @@ def confidence_histogram(
     ax.axvline(bins.correct_sum.sum() / n, color="black", label="Accuracy")
     ax.axvline(bins.confidence_sum.sum() / n, color="black", linestyle=":", label="Mean confidence")
     ax.set(xlim=(0, 1), xlabel="Confidence", ylabel="Samples (%)")
-    ax.legend(loc="upper left", edgecolor="none", fontsize="small")
+    ax.legend(edgecolor="none", fontsize="small")
     return ax
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -13,8 +14,6 @@ import torch
 import torch.nn.functional as F
 import yaml
 from torch.utils.data import DataLoader, TensorDataset
-
-from macso_lib import paper, plots
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text("utf-8")
@@ -48,12 +47,34 @@ def test_five_lines_add_macso():
     assert (weights_after(3, "-") - weights_after(3, "+")).abs().max() > 0.05
 
 
-def test_the_readmes_numbers_are_the_records():
-    frame = paper.results_frame(paper.load_results("quick"))
-    means = 100 * frame.groupby("method")[["accuracy", "ece", "ece_scaled"]].mean()
-    for method in ("nll", "nll+macso", "fl", "fl+macso"):
-        cells = " | ".join(f"{value:.1f}" for value in means.loc[method])
-        assert f"| {plots.label(method)} | {cells} |" in README
+@pytest.fixture(scope="module")
+def refreshed():
+    return runpy.run_path(str(ROOT / "docs" / "refresh.py"))["refreshed"]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/results.md", "docs/tables.md"])
+def test_the_stated_results_are_the_records(refreshed, page):
+    text = (ROOT / page).read_text("utf-8")
+    assert refreshed(text) == text, "run `make results`"
+    forged = re.sub(r"(\| \d+\.\d\d)", r"\g<1>9", text, count=1)
+    assert forged != text and refreshed(forged) == text
+
+
+def test_the_data_is_small_enough_to_clone():
+    listed = subprocess.run(["git", "ls-files", "-z", "data"], cwd=ROOT, capture_output=True)
+    if listed.returncode:
+        pytest.skip("needs a git checkout")
+    files = [ROOT / name for name in listed.stdout.decode().split("\0") if name]
+    assert 0 < sum(file.stat().st_size for file in files) < 40e6
+
+
+def test_the_maps_list_every_notebook():
+    names = sorted(path.name for path in ROOT.glob("notebooks/*.ipynb"))
+    texts = [(ROOT / "notebooks" / name).read_text("utf-8") for name in names]
+    assert re.findall(r"\| \[[^]]+\]\(notebooks/(\w+.ipynb)", README) == names
+    assert re.findall(r"\| \[[^]]+\]\((\w+.ipynb)", texts[0]) == names[1:]
+    for text, following in zip(texts, names[1:], strict=False):
+        assert re.findall(r"\]\((\w+.ipynb)", text)[-1] == following
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,7 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("resaved") / "p.csv"
 
 
+@pytest.mark.slow
 @seeded
 @given(tables(), styles, st.booleans())
 def test_any_resaving_gives_the_clean_result(path, table, style, top_1):
@@ -91,6 +92,7 @@ def test_any_resaving_gives_the_clean_result(path, table, style, top_1):
         assert_array_equal(found.labels, labels)
 
 
+@pytest.mark.slow
 @seeded
 @given(tables(), styles, st.booleans(), st.sampled_from(["", "NaN", "n/a", "#DIV/0!"]), st.data())
 def test_a_missing_value_anywhere_is_refused_with_its_line(path, table, style, top_1, hole, data):
@@ -102,6 +104,7 @@ def test_a_missing_value_anywhere_is_refused_with_its_line(path, table, style, t
         read(save(rows, style, path))
 
 
+@pytest.mark.slow
 @seeded
 @given(tables(), styles, st.booleans(), st.floats(0, 1), st.binary(max_size=3))
 def test_a_damaged_file_raises_nothing_but_value_errors(path, table, style, top_1, kept, junk):

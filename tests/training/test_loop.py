@@ -114,6 +114,7 @@ def test_a_killed_run_resumes_to_the_same_result(small, tmp_path):
     assert_same_run(tmp_path / "broken", tmp_path / "whole")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes", [{"teacher": "frozen"}, {"optimizer": "adam", "lr": 0.01}, {"precision": "bfloat16"}]
 )

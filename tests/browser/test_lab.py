@@ -1,0 +1,73 @@
+"""A notebook in real JupyterLab, as a student meets it."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import time
+
+import pytest
+from playwright.sync_api import expect
+
+from macso_lib.cli import main
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """The address of notebook 02, in a fresh copy of the course without its saved outputs."""
+    assert main(["init", str(tmp_path / "course")]) == 0
+    path = tmp_path / "course" / "02_the_macso_loss.ipynb"
+    notebook = json.loads(path.read_text("utf-8"))
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "code":
+            cell.update(outputs=[], execution_count=None)
+    path.write_text(json.dumps(notebook), "utf-8")
+
+    folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTERLAB_WORKSPACES_DIR")
+    env = os.environ | {name: str(tmp_path / name) for name in folders}
+    token = env["JUPYTER_TOKEN"] = secrets.token_hex()
+    options = [
+        *("--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"),
+        "--LabApp.news_url=None",  # the server, too, keeps off the network
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        "--LabApp.extension_manager=readonly",
+    ]
+    command = [sys.executable, "-m", "jupyterlab", *options]
+    with subprocess.Popen(command, cwd=path.parent, env=env) as server:
+        try:
+            port = _port(server, tmp_path / "JUPYTER_RUNTIME_DIR")
+            yield f"http://127.0.0.1:{port}/lab/tree/{path.name}?token={token}"
+        finally:
+            server.terminate()
+
+
+def _port(server, runtime):
+    deadline = time.monotonic() + 300
+    while server.poll() is None and time.monotonic() < deadline:
+        if any(runtime.glob("jpserver-*-open.html")):  # written after the file that we read
+            return json.loads(next(runtime.glob("jpserver-*.json")).read_text())["port"]
+        time.sleep(0.2)
+    pytest.fail("JupyterLab did not start")
+
+
+def test_a_notebook_runs_and_its_slider_redraws_the_plot(lab, offline):
+    page, _ = offline
+    page.goto(lab)
+    expect(page.locator(".jp-StatusBar-TextItem", has_text="| Idle")).to_be_visible()
+    expect(page.locator(".jp-Notebook mjx-container").first).to_be_attached()
+    page.locator('.lm-MenuBar-itemLabel:text-is("Run")').click()
+    page.locator('.lm-Menu-itemLabel:text-is("Run All Cells")').click()
+    expect(page.locator(".jp-OutputArea", has_text="training accuracy")).to_be_attached()
+    assert page.locator('[data-mime-type="application/vnd.jupyter.stderr"]').count() == 0
+
+    widget = page.locator(".widget-interact")
+    plot, readout = widget.locator("img"), widget.locator(".widget-readout")
+    expect(readout).to_have_text("0.40")
+    before = plot.get_attribute("src")
+    widget.locator(".noUi-handle").press("ArrowRight")
+    expect(readout).to_have_text("0.45")
+    expect(plot).not_to_have_attribute("src", before)
+    assert plot.get_attribute("src").startswith("data:image/png")

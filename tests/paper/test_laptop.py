@@ -1,0 +1,62 @@
+"""The shipped laptop study, which the commands read by default. No test here needs its images."""
+
+import json
+
+import pandas as pd
+import pytest
+
+from macso_lib import metrics, paper, training
+from macso_lib._files import shipped
+from macso_lib.cli import main
+from macso_lib.paper import _plan, _runner
+from macso_lib.paper._results import stored_outcomes
+from macso_lib.paper._study import load_study
+from macso_lib.training.config import _resolved
+
+FOLDER = shipped("data") / "results" / "laptop"
+
+
+def test_every_record_is_a_run_of_the_study_file_and_the_index_follows_the_rule(tmp_path):
+    study, outcomes = load_study("laptop"), stored_outcomes(FOLDER)
+    jobs = {k: job for e in study.experiments for k, job in _plan.plan(e, outcomes).jobs.items()}
+    for folder, record in outcomes.items():
+        assert training.Run(record).config == _resolved(jobs[folder].config)
+    _runner._write_index(study, tmp_path, outcomes)
+    remade, stored = (json.loads((f / "study.json").read_text()) for f in (tmp_path, FOLDER))
+    assert remade == stored
+
+
+def test_the_baseline_has_something_to_mend():
+    runs = paper.load_results("laptop")["cifar100"]["nll"]
+    for bins in (run.record["val"]["raw"]["bins"] for run in runs):
+        assert sum(bins["confidence_sum"]) - sum(bins["correct_sum"]) > 0.08 * sum(bins["count"])
+
+
+@pytest.mark.parametrize("method", ["nll", "nll+macso"])
+def test_the_rounded_logits_give_the_recorded_scores(method):
+    run = paper.load_results("laptop")["cifar100"][method][0]
+    for metric in (metrics.accuracy, metrics.ece, metrics.sce):
+        recorded = run.record["test"]["raw"][metric.__name__]
+        assert metric(run.probs(), run.labels()) == pytest.approx(recorded, abs=1e-3, rel=0)
+
+
+@pytest.mark.slow
+def test_by_default_figures_2_to_6_are_from_cifar(tmp_path):
+    assert main(["figures", "--out", str(tmp_path)]) == 0
+    used = {n: set(pd.read_csv(tmp_path / f"figure{n}.csv")["experiment"]) for n in range(1, 7)}
+    assert used == {
+        1: {"fashion-mnist"},
+        2: {"cifar10"},
+        3: {"tail-2.7", "cifar10"},
+        4: {"cifar100"},
+        5: {"cifar100", "tail-2.7"},
+        6: {"cifar10"},
+    }
+
+
+@pytest.mark.parametrize("command, page", [("tables", "tables.md"), ("scorecard", "results.md")])
+def test_with_no_arguments_a_command_prints_the_manuals_rows(capsys, command, page):
+    assert main([command]) == 0
+    rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("|")]
+    manual = (FOLDER.parents[2] / "docs" / page).read_text("utf-8").splitlines()
+    assert len(rows) > 15 and set(rows) <= set(manual)
