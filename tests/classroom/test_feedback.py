@@ -127,6 +127,7 @@ def test_an_unknown_exercise_is_named(name, meant):
         classroom.check(name, blank)
 
 
+@pytest.mark.slow
 def test_the_first_sheet_does_not_wait_for_torch():
     code = "import sys; from macso_lib import classroom; classroom.check('measuring.ece', max); "
     subprocess.run([sys.executable, "-c", code + "assert 'torch' not in sys.modules"], check=True)

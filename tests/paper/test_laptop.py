@@ -54,6 +54,7 @@ def test_by_default_figures_2_to_6_are_from_cifar(tmp_path):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command, page", [("tables", "tables.md"), ("scorecard", "results.md")])
 def test_with_no_arguments_a_command_prints_the_manuals_rows(capsys, command, page):
     assert main([command]) == 0

@@ -68,6 +68,7 @@ def test_the_frozen_network_asks_before_it_downloads(mirror):
     assert mirror.requests == []
 
 
+@pytest.mark.slow
 def test_only_the_head_of_the_frozen_network_learns(mirror):
     mirror.publish("resnet50-frozen")
     model = copy.deepcopy(build_model("resnet50-frozen", 1, 2, download=True)).train()
