@@ -2,6 +2,8 @@
 PYTHON ?= python3
 PY := .venv/bin/python
 NOTEBOOKS = $(wildcard notebooks/*.ipynb notebooks/solutions/*.ipynb)
+QUICK = tests/losses tests/metrics tests/predictions tests/evaluation tests/released \
+	tests/paper/test_verdicts.py $(wildcard tests/test_*.py)
 EXECUTE = $(PY) -m nbconvert --to notebook --execute --inplace --ExecutePreprocessor.record_timing=False \
 	--ExecutePreprocessor.store_widget_state=False --ExecutePreprocessor.coalesce_streams=True
 # Jupyter refuses to start as root, the usual user in a container, unless it is told to.
@@ -17,7 +19,7 @@ test: .venv/.dev browser
 	OMP_NUM_THREADS=1 $(PY) -m pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 test-quick: .venv/.dev
-	OMP_NUM_THREADS=1 $(PY) -m pytest -n 2 --dist loadfile -m "not slow" tests $(ARGS)
+	OMP_NUM_THREADS=1 $(PY) -m pytest -n 2 --dist loadfile -m "not slow" $(QUICK) $(ARGS)
 
 lint: .venv/.dev
 	$(PY) -m ruff check .
