@@ -33,11 +33,12 @@ def test_the_baseline_has_something_to_mend():
 
 
 @pytest.mark.parametrize("method", ["nll", "nll+macso"])
-def test_the_rounded_logits_give_the_recorded_scores(method):
-    run = paper.load_results("laptop")["cifar100"][method][0]
+@pytest.mark.parametrize("data, rounding", [("cifar100", 1e-3), ("cifar10", 1e-6)])
+def test_the_shipped_logits_give_the_recorded_scores(data, rounding, method):
+    run = paper.load_results("laptop")[data][method][0]
     for metric in (metrics.accuracy, metrics.ece, metrics.sce):
         recorded = run.record["test"]["raw"][metric.__name__]
-        assert metric(run.probs(), run.labels()) == pytest.approx(recorded, abs=1e-3, rel=0)
+        assert metric(run.probs(), run.labels()) == pytest.approx(recorded, abs=rounding, rel=0)
 
 
 @pytest.mark.slow
