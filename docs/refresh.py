@@ -81,6 +81,7 @@ def runs() -> str:
         done = [record for folder in planned if (record := outcomes.get(folder))]
         tail = f", long tail of factor {base.imbalance:g}" * (base.imbalance != 1)
         seconds = sum(epoch["seconds"] for record in done for epoch in record["history"])
+        counts = {len(experiment.seeds_of(method)) for method in experiment.methods}
         rows.append(
             {
                 "Experiment": f"`{experiment.name}`",
@@ -88,7 +89,7 @@ def runs() -> str:
                 "Training images": f"{done[0]['data']['sizes']['train']:,}" if done else "-",
                 "Width": base.width,
                 "Methods": len(experiment.methods),
-                "Seeds": len(experiment.seeds),
+                "Seeds": " or ".join(map(str, sorted(counts))),
                 "Runs finished": f"{len(done)} of {len(planned)}",
                 "Hours in training steps": f"{seconds / 3600:.1f}",
             }

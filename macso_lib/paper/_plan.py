@@ -64,5 +64,7 @@ def plan(experiment: Experiment, outcomes: Outcomes, *, assume: bool = False) ->
         if auxiliary and settings is not None:
             settings = tuned(method, [settings | c for c in experiment.candidates(auxiliary)])
         if settings is not None:
-            result.reported[method] = [job(method, settings, seed) for seed in experiment.seeds]
+            result.reported[method] = [
+                job(method, settings, s) for s in experiment.seeds_of(method)
+            ]
     return result

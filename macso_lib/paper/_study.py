@@ -15,7 +15,7 @@ SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("studies"
 
 # A method's own settings belong in the grid, and the study supplies the method and the seed.
 _SETTINGS = [f.name for f in fields(Config) if f.name not in ("method", "seed", *_methods.SETTINGS)]
-_KEYS = ["recipe", "methods", "seeds", "grid", *_SETTINGS]
+_KEYS = ["recipe", "methods", "seeds", "first_seeds", "grid", *_SETTINGS]
 Settings = dict[str, Any]
 
 
@@ -28,9 +28,13 @@ class Experiment:
     methods: tuple[str, ...]
     seeds: tuple[int, ...]
     grid: dict[str, list[Settings]]  # each loss's candidates
+    first_seeds: dict[str, int]  # the methods that take only so many of the seeds
 
     def candidates(self, loss: str) -> list[Settings]:
         return self.grid.get(loss, [{}])
+
+    def seeds_of(self, method: str) -> tuple[int, ...]:
+        return self.seeds[: self.first_seeds.get(method)]
 
 
 @dataclass(frozen=True)
@@ -106,7 +110,17 @@ def _experiment(name: str | None, keys: Settings, folder: Path) -> Experiment:
     budgets = {loss: len(grid[loss]) for loss in grid if loss in used and len(grid[loss]) > 1}
     if len(set(budgets.values())) > 1:
         raise ValueError(f"Every method gets the same number of tries, but the grid has {budgets}.")
-    return Experiment(name or Path(base.dataset).stem, base, methods, seeds, grid)
+    first = _first_seeds(keys.get("first_seeds", {}), methods, len(seeds))
+    return Experiment(name or Path(base.dataset).stem, base, methods, seeds, grid, first)
+
+
+def _first_seeds(entry: Any, methods: tuple[str, ...], most: int) -> dict[str, int]:
+    """A count and not a list, so that any two methods have seeds in common to be paired by."""
+    for method, count in _table("first_seeds", entry).items():
+        check_choice("method in first_seeds", method, methods)
+        if type(count) is not int or not 1 <= count <= most:
+            raise ValueError(f"first_seeds of {method} must be from 1 to {most}, got {count!r}.")
+    return dict(entry)
 
 
 def _candidates(loss: str, entry: Any, base: Config) -> list[Settings]:
