@@ -10,7 +10,9 @@ from ._train import Download
 
 
 def study(
-    name: Annotated[str, Argument(help="quick, methods, laptop, paper, or a .toml file.")],
+    name: Annotated[
+        str, Argument(help="quick, methods, settings, laptop, paper, or a .toml file.")
+    ],
     out: Annotated[
         Path | None,
         Option(help="Default: runs/NAME; data/results/NAME for a shipped study in a checkout."),

@@ -24,8 +24,9 @@ def record(accuracy, ece):
     return {"val": {"raw": {"accuracy": accuracy, "ece": ece}}}
 
 
-def test_the_four_studies_ship():
-    assert {load_study(name).name for name in SHIPPED} == {"quick", "methods", "laptop", "paper"}
+def test_the_studies_ship():
+    names = {"quick", "methods", "settings", "laptop", "paper"}
+    assert {load_study(name).name for name in SHIPPED} == names
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -45,6 +46,14 @@ def test_an_experiment_inherits_and_overrides(study):
     assert experiment.grid == {"fl": [{"gamma": 3}], "macso": [{"beta": 3}, {"beta": 10}]}
 
 
+def test_a_method_can_take_the_first_seeds_alone(study):
+    text = 'methods = ["nll", "fl"]\nseeds = [7, 3, 5]\nfirst_seeds = {fl = 2}'
+    (experiment,) = study(text).experiments
+    reported = _plan.plan(experiment, {}).reported
+    seeds = {method: [job.config.seed for job in jobs] for method, jobs in reported.items()}
+    assert seeds == {"nll": [7, 3, 5], "fl": [7, 3]}
+
+
 @pytest.mark.parametrize(
     "text, cause",
     [
@@ -59,6 +68,12 @@ def test_an_experiment_inherits_and_overrides(study):
         (BASE + "format_version = 2", "format_version is 2"),
         (BASE.replace("0, 1", "0, 0"), "seeds must be a list of distinct"),
         (BASE.replace("nll", "nil"), "no task loss 'nil'"),
+        (BASE + "first_seeds = 1", "first_seeds must be a table"),
+        (BASE + "first_seeds = {nl = 1}", "first_seeds 'nl'.*Did you mean 'nll'"),
+        (BASE + "first_seeds = {nll = 0}", "first_seeds of nll must be from 1 to 2, got 0"),
+        (BASE + "first_seeds = {nll = 3}", "from 1 to 2, got 3"),
+        (BASE + "first_seeds = {nll = [0]}", r"from 1 to 2, got \[0\]"),
+        (BASE + "first_seeds = {nll = true}", "from 1 to 2, got True"),
         ("seeds = [0]", "methods must be a list"),
         (BASE + "epochs = ", "mine.toml"),
     ],
