@@ -16,13 +16,16 @@ from macso_lib.training.config import _resolved
 FOLDER = shipped("data") / "results" / "laptop"
 
 
-def test_every_record_is_a_run_of_the_study_file_and_the_index_follows_the_rule(tmp_path):
-    study, outcomes = load_study("laptop"), stored_outcomes(FOLDER)
+@pytest.mark.parametrize("name", ["laptop", "settings"])
+def test_the_records_are_the_study_files_runs_and_the_index_follows_the_rule(tmp_path, name):
+    study, outcomes = load_study(name), stored_outcomes(FOLDER.with_name(name))
     jobs = {k: job for e in study.experiments for k, job in _plan.plan(e, outcomes).jobs.items()}
+    assert outcomes.keys() == jobs.keys()
     for folder, record in outcomes.items():
         assert training.Run(record).config == _resolved(jobs[folder].config)
     _runner._write_index(study, tmp_path, outcomes)
-    remade, stored = (json.loads((f / "study.json").read_text()) for f in (tmp_path, FOLDER))
+    indexes = (folder / "study.json" for folder in (tmp_path, FOLDER.with_name(name)))
+    remade, stored = (json.loads(index.read_text()) for index in indexes)
     assert remade == stored
 
 
