@@ -1,7 +1,7 @@
 """Setting up a network, its optimiser and its method on a device, and predicting with it."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -13,6 +13,7 @@ from macso_lib.datasets._augment import check_augmentation
 from macso_lib.datasets._batches import Batches, batch_slices, channel_stats, memory_format
 
 from . import _hardware, methods
+from ._convolution import CheapConvolutions
 from ._network import check_fit, new_model
 from .config import Config, _with_defaults
 
@@ -35,6 +36,11 @@ class Learner:
         precision = config.precision if is_ours else config.precision.replace("auto", "float32")
         self.dtype = _hardware.pick_precision(precision, device)
         self.layout = memory_format(device) if is_ours else torch.contiguous_format
+        self._has_cheap_convolutions = (
+            is_ours
+            and (config.model, device.type, config.compile) == ("convnet", "cpu", False)
+            and _hardware.pick_precision("auto", device) == torch.float32
+        )
         self.task, self.term = methods.parse(config.method, config._own())
 
         train, classes = data.train, len(data.classes)
@@ -71,10 +77,15 @@ class Learner:
         config = self.config
         return self.train_set.shuffled(config.batch_size, config.augment, config.seed, epoch)
 
-    def autocast(self) -> AbstractContextManager:
-        if self.dtype == torch.float32:
-            return nullcontext()
-        return torch.autocast(self.device.type, self.dtype)
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
+        """The arithmetic that the network's body trains in."""
+        with ExitStack() as stack:
+            if self.dtype != torch.float32:
+                stack.enter_context(torch.autocast(self.device.type, self.dtype))
+            if self._has_cheap_convolutions:
+                stack.enter_context(CheapConvolutions(self.dtype))
+            yield
 
     @torch.no_grad()
     def predict(self, split: Split) -> tuple[Tensor, Tensor]:
