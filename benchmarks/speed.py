@@ -5,6 +5,7 @@ python benchmarks/speed.py [--threads N] [--repeats N] [--only training convnet 
 
 import argparse
 import itertools
+import re
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -189,9 +190,11 @@ def profile(_: int) -> None:
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:
             epoch()
         spent = {event.key: event.self_cpu_time_total for event in profiler.key_averages()}
+        # convnet may compute a convolution as batched matrix products, which nothing else uses.
+        kinds = {"convolution": "convolution|bmm", "batch_norm": "batch_norm"}
         shares = {
-            kind: sum(t for key, t in spent.items() if kind in key) / sum(spent.values())
-            for kind in ("convolution", "batch_norm")
+            kind: sum(t for key, t in spent.items() if re.search(names, key)) / sum(spent.values())
+            for kind, names in kinds.items()
         }
         detail = ", ".join(f"{kind} {share:.0%}" for kind, share in shares.items())
         print(f"| Profile of {model} | | | {detail}, the rest {1 - sum(shares.values()):.0%} |")

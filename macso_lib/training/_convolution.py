@@ -9,14 +9,14 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-# Interpolation from more points than a map of this side needs would lose too many digits.
+# Interpolation loses digits: about two of float32's seven on a map of this side, and more beyond.
 _LARGEST_SIDE = 7
 
 
 class CheapConvolutions(TorchFunctionMode):
     """Inside this block, convolutions take and give `dtype`, and add up in float32.
 
-    So does native bfloat16. Torch's own imitation of it is three times as slow.
+    Native bfloat16 works in the same way. So does torch's imitation of it, but far more slowly.
     """
 
     def __init__(self, dtype: torch.dtype) -> None:
@@ -38,7 +38,7 @@ class CheapConvolutions(TorchFunctionMode):
 
 
 def _toom_cook(images: Tensor, weight: Tensor) -> Tensor:
-    """A 3x3 convolution with padding 1, as a product of polynomials (Lavin and Gray, 2016).
+    """A 3x3 convolution with padding 1, as a product of polynomials: the Toom-Cook method.
 
     Evaluate map and filter at P points, multiply there, and interpolate. For each pair of
     channels, a 7x7 map then takes 81 products and not 441.
