@@ -14,9 +14,10 @@ from distributed import Client, LocalCluster
 
 from macso_lib import paper
 from macso_lib.cli import main
-from macso_lib.studies import _workers
+from macso_lib.studies import _runner, _workers
+from macso_lib.studies._plan import Job
 from macso_lib.studies._results import stored_outcomes
-from macso_lib.training import _progress
+from macso_lib.training import Config, _progress
 
 pytestmark = pytest.mark.slow
 
@@ -195,6 +196,31 @@ def test_a_pair_keeps_its_precision_on_another_machine(study, tmp_path, monkeypa
     records = stored_outcomes(tmp_path / "out").values()
     assert [record["hardware"]["precision"] for record in records] == ["float32"] * 5
     assert paper.run_study(study(epochs=1), tmp_path / "out") == {}
+
+
+@pytest.mark.parametrize("begun_on_native", [False, True])
+def test_a_resumed_run_keeps_its_seeds_precision(study, tmp_path, monkeypatch, begun_on_native):
+    def run_on(native, part):
+        monkeypatch.setattr(torch.cpu, "get_capabilities", {"avx512_bf16": native}.copy)
+        return paper.run_study(study(epochs=1), tmp_path / "out", only=[part])
+
+    run_on(False, "small/nll")
+    run_on(begun_on_native, "small/nll+macso")
+    for record in (tmp_path / "out/small/nll+macso").glob("*/record.json"):
+        record.unlink()  # Its checkpoint stays, as after a kill.
+    assert run_on(True, "small/nll+macso") == {}
+    records = stored_outcomes(tmp_path / "out").values()
+    assert [record["hardware"]["precision"] for record in records] == ["float32"] * 5
+
+
+def test_a_new_run_takes_the_precision_of_most_of_its_seeds_runs(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    outcomes = {
+        f"small/{method}/seed0": {"config": {"seed": 0}, "hardware": {"precision": precision}}
+        for method, precision in {"nll": "float32", "fl": "bfloat16", "ls": "bfloat16"}.items()
+    }
+    job = Job("small/bs/seed0", Config(device="cpu"))
+    assert _runner._in_like_precision(job, outcomes).precision == "bfloat16"
 
 
 def test_a_candidate_that_fails_by_accident_leaves_the_choice_open(study, tmp_path, monkeypatch):
