@@ -44,16 +44,21 @@ def answers() -> str:
     """The numbers come from the records, and tests/studies/test_findings.py guards the words."""
     large, augmented = _means("replication"), _means("settings").ece["augmented"]
     nll, macso = large.loc["cifar100", "nll"], large.loc["cifar100", "nll+macso"]
+    tiny = large.loc["tiny-imagenet"]
     svhn, text = large.ece["svhn"], _means("beyond-images").loc["20newsgroups"]
     found = {
         "Does MACSO lower the error?": "Yes, in an overconfident network: on CIFAR-100 it takes "
-        f"NLL's ECE from {nll.ece:.1f} to {macso.ece:.1f} %, at the same accuracy.",
-        "Does it still, after a temperature?": "Not on CIFAR-100, where scaled NLL has "
-        f"{nll.ece_scaled:.1f} % and scaled NLL+MACSO {macso.ece_scaled:.1f} %, though with "
-        "our small network some gains over focal loss remain.",
-        "Does it beat MDCA and MbLS with equal tuning?": "Three seeds cannot tell on clean CIFAR "
-        "and SVHN images; it beats them on X-rays and (with our small network) on our corruptions "
-        "of CIFAR-100, but a temperature removes most or all of that lead.",
+        f"NLL's ECE from {nll.ece:.1f} to {macso.ece:.1f} %, and on Tiny-ImageNet from "
+        f"{tiny.ece['nll']:.1f} to {tiny.ece['nll+macso']:.1f} %, at the same accuracy.",
+        "Does it still, after a temperature?": "Not with our larger network, where scaled NLL "
+        f"ties with scaled MACSO on CIFAR-100 ({nll.ece_scaled:.1f} and {macso.ece_scaled:.1f} %) "
+        f"and beats it on Tiny-ImageNet ({tiny.ece_scaled['nll']:.1f} against "
+        f"{tiny.ece_scaled['nll+macso']:.1f} %), though our small network keeps some gains over "
+        "focal loss.",
+        "Does it beat MDCA and MbLS with equal tuning?": "In ECE it beats MbLS on CIFAR-10, and "
+        "both on X-rays and (with our small network) on our corruptions of CIFAR-100, but a "
+        "temperature removes most or all of those leads, and on our other image tests three seeds "
+        "cannot tell.",
         "What does it do to a network that is already calibrated?": "A small, tuned weight changes "
         f"nothing that we can detect (SVHN: {svhn['nll']:.1f} % without MACSO and "
         f"{svhn['nll+macso']:.1f} % with it), and the usual weight of 10 makes the network "
@@ -63,7 +68,8 @@ def answers() -> str:
         f"on all three sets (20 Newsgroups: NLL {text.ece['nll']:.1f} %, with MACSO "
         f"{text.ece['nll+macso']:.1f} %, with a temperature {text.ece_scaled['nll']:.1f} %).",
     }
-    return "\n".join(f"- **{question}** {answer}" for question, answer in found.items())
+    lines = "\n".join(f"- **{question}** {answer}" for question, answer in found.items())
+    return lines.replace(" %", f"{NO_BREAK}%")
 
 
 def tally() -> str:
@@ -71,9 +77,10 @@ def tally() -> str:
     verdicts = ("supported", "contradicted", "inconclusive", "not run")
     each = ", ".join(f"{counts.get(verdict, 0)} {verdict}" for verdict in verdicts)
     kept = _card().query("verdict == verdict_scaled == 'supported'")
+    turned = _card().query("verdict == 'supported' and verdict_scaled == 'contradicted'")
     return (
         f"Of the {counts.sum()} claims that we test: {each}. After temperature scaling, "
-        f"{len(kept)} of the supported ones still are."
+        f"{len(kept)} of the supported ones still are, and {len(turned)} turns into a loss."
     )
 
 
@@ -93,14 +100,15 @@ def scale() -> str:
 
 
 def changes() -> str:
-    """The claims that are judged on `convnet`, beside their verdicts on the small network."""
+    """The claims that ran on both networks, with the verdicts of each."""
     small, large = _claims.as_text(paper.scorecard(paper.load_results("laptop"))), _text()
     both = {
         name: text["Verdict"] + " / " + text["After scaling"]
         for name, text in {"`laptop`": small, "`convnet`": large}.items()
     }
     table = pd.DataFrame({"Claim": large["Claim"], **both})
-    return as_markdown(table[_card().scale.str.startswith("convnet")], escape=False)
+    on_both = _card().scale.str.startswith("convnet") & (small["Verdict"] != "not run")
+    return as_markdown(table[on_both], escape=False)
 
 
 def rule() -> str:
@@ -136,6 +144,14 @@ def schedule() -> str:
     )
 
 
+def _baseline_accuracy(study: str, experiment: str) -> str:
+    """NLL's accuracy, or focal loss's where NLL alone has not run."""
+    for method, mark in {"nll": "", "fl": " (FL)"}.items():
+        if accuracy := _means(study).accuracy.get((experiment, method)):
+            return f"{accuracy:.1f}{mark}"
+    return "-"
+
+
 def _runs_table(study: str) -> str:
     outcomes, rows = _results.stored_outcomes(RESULTS / study), []
     for experiment in _study.load_study(study).experiments:
@@ -143,7 +159,6 @@ def _runs_table(study: str) -> str:
         done = [record for folder in planned if (record := outcomes.get(folder))]
         tail = f", long tail of factor {base.imbalance:g}" * (base.imbalance != 1)
         seconds = [sum(epoch["seconds"] for epoch in record["history"]) for record in done]
-        accuracy = _means(study).accuracy.get((experiment.name, "nll"))
         counts = {len(experiment.seeds_of(method)) for method in experiment.methods}
         rows.append(
             {
@@ -151,7 +166,7 @@ def _runs_table(study: str) -> str:
                 "Data": NAMED[base.dataset].title + tail,
                 "Training images": f"{done[0]['data']['sizes']['train']:,}" if done else "-",
                 "Width": base.width,
-                "NLL's accuracy %": f"{accuracy:.1f}" if accuracy else "-",
+                "NLL's accuracy %": _baseline_accuracy(study, experiment.name),
                 "Methods": len(experiment.methods),
                 "Seeds": " or ".join(map(str, sorted(counts))),
                 "Runs finished": f"{len(done)} of {len(planned)}",

@@ -27,6 +27,9 @@ def test_the_records_are_the_study_files_runs_and_the_index_follows_the_rule(tmp
     )
     for folder, record in outcomes.items():
         stored, planned = training.Run(record).config, _with_defaults(jobs[folder].config)
+        # A run that joined its seed on other hardware names that seed's precision.
+        assert stored.precision in (planned.precision, record["hardware"]["precision"])
+        stored = replace(stored, precision=planned.precision)
         same_python = record["versions"]["python"].startswith("{}.{}.".format(*sys.version_info))
         assert stored == (planned if same_python else replace(planned, code=stored.code))
     write_index(study, tmp_path, outcomes)
@@ -56,12 +59,15 @@ def test_by_default_figures_2_to_6_are_from_the_papers_data_at_the_largest_scale
     used = {n: set(pd.read_csv(tmp_path / f"figure{n}.csv")["experiment"]) for n in range(1, 7)}
     assert used == {
         1: {"fashion-mnist"},
-        2: {"laptop/cifar10"},
-        3: {"replication/svhn", "laptop/cifar10"},
-        4: {"replication/cifar100"},
+        2: {"replication/cifar10"},
+        3: {"replication/svhn", "replication/cifar10"},
+        4: {"replication/cifar100", "replication/tiny-imagenet"},
         5: {"replication/cifar100", "replication/svhn"},
-        6: {"laptop/cifar10"},
+        6: {"replication/cifar10"},
     }
+    drawn = (pd.read_csv(tmp_path / f"figure{n}.csv") for n in range(2, 7))
+    seeds = [points.groupby(["experiment", "method"])["seed"].nunique() for points in drawn]
+    assert [each.tolist() for each in seeds] == [[3] * pairs for pairs in (3, 6, 4, 4, 1)]
 
 
 def printed_and_stated(capsys, command, page):

@@ -13,39 +13,52 @@ def test_the_answers_on_images():
     results = paper.shipped_results()
     card, small = paper.scorecard(results), paper.scorecard(studies.load_results("laptop"))
     assert (card.verdict[1], card.verdict_scaled[1]) == ("supported", "inconclusive")
-    assert set(card.verdict_scaled[[3, 4, 6]]) == {"supported"}  # the gains over focal loss
-    assert card.scale[[3, 4, 6]].str.startswith("laptop").all()
+    assert (card.verdict[10], card.verdict_scaled[10]) == ("supported", "contradicted")
+    kept = card.query("verdict_scaled == 'supported'")
+    assert {3, 4} <= set(kept.index)  # the gains over focal loss
+    assert kept.scale.str.startswith("laptop").all()
+    cifar10 = results["replication/cifar10"]
+    pair = cifar10["fl+macso"], cifar10["fl"]
+    found = [studies.compare(*pair, scaled=scaled).verdict for scaled in (False, True)]
+    assert found == ["supported", "contradicted"]
 
     def verdicts(experiment, method, rivals, metric="ece"):
         runs = results[experiment]
         return {studies.compare(runs[method], runs[rival], metric).verdict for rival in rivals}
 
     rivals = ["fl+mdca", "nll+mbls"]
-    for experiment in ("laptop/cifar100", "laptop/cifar10"):
-        assert verdicts(experiment, "fl+macso", rivals) == {"inconclusive"}
+    assert verdicts("laptop/cifar100", "fl+macso", rivals) == {"inconclusive"}
+    assert verdicts("replication/cifar10", "fl+macso", ["fl+mdca"]) == {"inconclusive"}
+    assert verdicts("replication/cifar10", "fl+macso", ["nll+mbls"]) == {"supported"}
+    assert verdicts("replication/cifar10", "fl+macso", rivals, "corrupted_ece") == {"inconclusive"}
     on_svhn = verdicts("replication/svhn", "nll+macso", ["nll", "nll+mdca", "nll+mbls"])
     assert on_svhn == {"inconclusive"}
     assert verdicts("laptop/cifar100", "fl+macso", rivals, "corrupted_ece") == {"supported"}
     assert verdicts("beyond-images/mendeley", "fl+macso", rivals) == {"supported"}
-    digits = paper.figures.points(3, results).query("experiment == 'replication/svhn'")
-    winners = digits.pivot_table("ece", "class", "method").idxmin(axis=1)
-    assert (winners == "nll+macso").sum() == 2
+    by_class = paper.figures.points(3, results).pivot_table(
+        "ece", ["experiment", "class"], "method"
+    )
+    wins = by_class.idxmin(axis=1).str.endswith("+macso").groupby("experiment").sum()
+    assert wins.to_dict() == {"replication/cifar10": 10, "replication/svhn": 2}
 
     leads = {"laptop/cifar100": "corrupted_ece", "beyond-images/mendeley": "ece"}
-    for (experiment, metric), rival in product(leads.items(), rivals):
+    on_cifar10 = ("replication/cifar10", "ece"), "nll+mbls"
+    for (experiment, metric), rival in [*product(leads.items(), rivals), on_cifar10]:
         pair = results[experiment]["fl+macso"], results[experiment][rival], metric
         before, after = (studies.compare(*pair, scaled=s).difference for s in (False, True))
         assert after / before < 0.5
 
     columns = ["verdict", "verdict_scaled"]
-    changed = card[columns].fillna("") != small[columns].fillna("")
-    assert changed[changed.any(axis=1)].T.to_dict("list") == {2: [False, True], 9: [True, True]}
-    assert small.verdict_scaled[2] == small.verdict[9] == "supported"
+    changed = (card[columns].fillna("") != small[columns].fillna(""))[small.seeds > 0]
+    where = changed[changed.any(axis=1)].T.to_dict("list")
+    assert where == {2: [False, True], 6: [False, True], 9: [True, True], 13: [True, True]}
+    assert {*small.verdict_scaled[[2, 6, 13]], small.verdict[9], card.verdict[13]} == {"supported"}
 
     frame = studies.results_frame(results)
     accuracy = 100 * frame.groupby(["method", "experiment"]).accuracy.mean()
     more = accuracy["nll+macso"] - accuracy["nll"]
     assert abs(more["replication/cifar100"]) < 0.5 and 1 < more["laptop/cifar100"] < 1.5
+    assert abs(more["replication/tiny-imagenet"]) < 0.5
 
 
 def test_the_findings_beyond_images():

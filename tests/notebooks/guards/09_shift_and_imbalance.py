@@ -13,6 +13,7 @@ small_nll = corruption_table(small["cifar100"]["nll"])
 assert small_nll.confidence.mean() < plain.confidence.mean() - 20
 
 assert [small["cifar100"][m][0].config.beta for m in ("fl+mdca", "nll+mbls")] == [10, 0.3]
+assert set(against.loc["cifar10"].verdict) == {"inconclusive"}
 leads = against.loc["cifar100"].difference.unstack()
 assert (leads["both scaled"] / leads["as trained"] < 0.5).all()
 assert on_svhn.low["as trained"] < 0.53 - 0.61 < on_svhn.high["as trained"]

@@ -6,20 +6,21 @@ assert (runs["nll"][0].record["data"]["sizes"]["train"], runs["nll"][0].config.e
 
 by_verdict = {verdict: list(rows) for verdict, rows in card.groupby("verdict").groups.items()}
 assert by_verdict == {
-    "supported": [1, 2, 3, 4, 5, 6, 7, 14, 16, 17],
-    "inconclusive": [8, 9, 11, 12, 13, 15, 18],
-    "not run": [10],
+    "supported": [1, 2, 3, 4, 5, 6, 7, 10, 13, 14, 16, 17],
+    "inconclusive": [8, 9, 11, 12, 15, 18],
 }
 assert (round(relative.difference[1]), round(claimed[1])) == (-83, -85)
 their_difference = card.paper_score - card.paper_rival_score
-assert their_difference.between(card.low, card.high)[[11, 12, 13]].all()
-assert (card.difference[[11, 12, 13]] < 0).all()
+assert their_difference.between(card.low, card.high)[[11, 12]].all()
+assert (card.difference[[11, 12]] < 0).all()
 rivals = results["laptop/cifar100"]
 assert [rivals[method][0].config.beta for method in ("fl+mdca", "nll+mbls")] == [10, 0.3]
 assert (round(card.rival_score_scaled[1], 1), round(card.score[1], 1)) == (1.1, 2.4)
-assert (card.difference_scaled / card.difference)[[14, 17]].between(0, 0.2).all()
-assert (scaled.loc["nll"] <= scaled.loc["fl+macso"]).all()
+assert (card.difference_scaled / card.difference)[[13, 14, 17]].between(0, 0.2).all()
+assert card.verdict_scaled[10] == "contradicted" and round(card.difference_scaled[10], 1) == 0.5
+on_small, on_large = scaled["laptop/cifar100"], scaled["replication/cifar10"]
+assert on_small["nll"] <= on_small["fl+macso"] and on_large["fl"] < on_large["fl+macso"] < 1
+floors = four.query("experiment == 'replication/cifar10'").groupby("method").ece_floor.mean()
+assert set((100 * floors).round(1)) == {0.7}
 unscaled = 100 * four.pivot_table("ece", "method", "experiment")
-assert (unscaled.loc["fl+macso"] < scaled.loc["nll"] + 0.5).all()
-
 assert round(unscaled.loc["fl+macso", "laptop/cifar100"], 2) == 2.15
