@@ -36,6 +36,7 @@ class Learner:
         precision = config.precision if is_ours else config.precision.replace("auto", "float32")
         self.dtype = _hardware.pick_precision(precision, device)
         self.layout = memory_format(device) if is_ours else torch.contiguous_format
+        # Where bfloat16 is native, "auto" picks it, and torch's own convolutions are kept.
         self._has_cheap_convolutions = (
             is_ours
             and (config.model, device.type, config.compile) == ("convnet", "cpu", False)
