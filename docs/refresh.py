@@ -14,7 +14,7 @@ from macso_lib.datasets._named import NAMED
 from macso_lib.paper import _claims, _export
 from macso_lib.studies import _compare, _plan, _results, _study
 from macso_lib.studies._text import as_markdown
-from macso_lib.training import Config
+from macso_lib.training import Config, load_run
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "data" / "results"
@@ -42,10 +42,12 @@ def _means(study: str) -> pd.DataFrame:
 
 def answers() -> str:
     """The numbers come from the records, and tests/studies/test_findings.py guards the words."""
-    large, augmented = _means("replication"), _means("settings").ece["augmented"]
+    large = _means("replication")
     nll, macso = large.loc["cifar100", "nll"], large.loc["cifar100", "nll+macso"]
     tiny = large.loc["tiny-imagenet"]
-    svhn, text = large.ece["svhn"], _means("beyond-images").loc["20newsgroups"]
+    augmented, text = large.ece["cifar100-augmented"], _means("beyond-images").loc["20newsgroups"]
+    candidate = load_run(RESULTS / "replication/cifar100-augmented/nll+macso/beta3-seed0")
+    too_heavy = 100 * candidate.record["test"]["raw"]["ece"]
     found = {
         "Does MACSO lower the error?": "Yes, in an overconfident network: on CIFAR-100 it takes "
         f"NLL's ECE from {nll.ece:.1f} to {macso.ece:.1f} %, and on Tiny-ImageNet from "
@@ -59,11 +61,10 @@ def answers() -> str:
         "both on X-rays and (with our small network) on our corruptions of CIFAR-100, but a "
         "temperature removes most or all of those leads, and on our other image tests three seeds "
         "cannot tell.",
-        "What does it do to a network that is already calibrated?": "A small, tuned weight changes "
-        f"nothing that we can detect (SVHN: {svhn['nll']:.1f} % without MACSO and "
-        f"{svhn['nll+macso']:.1f} % with it), and the usual weight of 10 makes the network "
-        f"underconfident (augmented Fashion-MNIST: from {augmented['nll']:.1f} to "
-        f"{augmented['nll+macso']:.1f} %).",
+        "What does it do to a network that is already calibrated?": "A tuned weight changes "
+        f"nothing that we can detect, on SVHN or on augmented CIFAR-100 ({augmented['nll']:.1f} % "
+        f"without MACSO and {augmented['nll+macso']:.1f} % with it), and three times that weight "
+        f"makes the CIFAR-100 network underconfident ({too_heavy:.1f} %, in one seed).",
         "Does it carry over to text and sensor data?": "Yes, but a temperature alone does better "
         f"on all three sets (20 Newsgroups: NLL {text.ece['nll']:.1f} %, with MACSO "
         f"{text.ece['nll+macso']:.1f} %, with a temperature {text.ece_scaled['nll']:.1f} %).",

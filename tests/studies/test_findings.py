@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from macso_lib import paper, studies
+from macso_lib import paper, studies, training
+
+RESULTS = Path(__file__).parents[2] / "data" / "results"
 
 
 def test_the_answers_on_images():
@@ -61,6 +63,23 @@ def test_the_answers_on_images():
     assert abs(more["replication/tiny-imagenet"]) < 0.5
 
 
+def test_the_answer_on_a_calibrated_network():
+    runs = studies.load_results("replication")["cifar100-augmented"]
+    for metric, scaled in product(["ece", "sce", "corrupted_ece"], [False, True]):
+        found = studies.compare(runs["nll+macso"], runs["nll"], metric, scaled=scaled)
+        assert (found.seeds, found.verdict) == (3, "inconclusive")
+
+    folder = RESULTS / "replication" / "cifar100-augmented" / "nll+macso"
+    light, heavy = (training.load_run(folder / f"beta{beta}-seed0") for beta in (0.3, 3))
+    chosen = runs["nll+macso"][0]
+    assert heavy.config.beta == 3 * chosen.config.beta
+    bins = heavy.record["test"]["raw"]["bins"]
+    assert sum(bins["correct_sum"]) - sum(bins["confidence_sum"]) > 0.02 * sum(bins["count"])
+    passed_over, winner = light.record["val"]["raw"], chosen.record["val"]["raw"]
+    assert passed_over["ece"] < winner["ece"]
+    assert 0.01 < winner["accuracy"] - passed_over["accuracy"] < 0.012
+
+
 def test_the_findings_beyond_images():
     results = studies.load_results("beyond-images")
     table = studies.comparison(results).set_index(["method", "experiment"]).sort_index()
@@ -88,7 +107,7 @@ def test_the_findings_beyond_images():
 
 
 def test_where_no_term_would_have_won():
-    index = Path(__file__).parents[2] / "data" / "results" / "beyond-images" / "study.json"
+    index = RESULTS / "beyond-images" / "study.json"
     wins = json.loads(index.read_text())["no_term_wins"]
     found = {(name, method) for name in wins for method in wins[name] if wins[name][method]}
     assert found == {("20newsgroups", "nll+mmce"), ("har", "nll+mdca"), ("mendeley", "fl+macso")}

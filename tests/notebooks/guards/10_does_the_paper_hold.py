@@ -24,3 +24,8 @@ floors = four.query("experiment == 'replication/cifar10'").groupby("method").ece
 assert set((100 * floors).round(1)) == {0.7}
 unscaled = 100 * four.pivot_table("ece", "method", "experiment")
 assert round(unscaled.loc["fl+macso", "laptop/cifar100"], 2) == 2.15
+
+fitted, regularised = (recipes.loc[f"replication/cifar100{end}"] for end in ("", "-augmented"))
+assert regularised.accuracy["nll"] > fitted.accuracy["nll"] + 3
+assert (regularised.ece - regularised.ece_floor < 0.5).all() and left.verdict == "inconclusive"
+assert [each["nll+macso"][0].config.beta for each in (augmented, runs)] == [1, 10]
