@@ -20,6 +20,13 @@ ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "data" / "results"
 PAGES = ["README.md", "docs/results.md", "docs/tables.md", "docs/beyond-images.md"]
 STUDIES = ["replication", "laptop"]
+PAIRS = [  # MACSO and a rival: on the same task loss, and the paper's FL+MACSO against MbLS
+    ("nll+macso", "nll+mdca"),
+    ("fl+macso", "fl+mdca"),
+    ("nll+macso", "nll+mbls"),
+    ("fl+macso", "nll+mbls"),
+]
+OUTCOMES = {"supported": "better", "contradicted": "worse", "inconclusive": "?"}
 NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
@@ -40,6 +47,37 @@ def _means(study: str) -> pd.DataFrame:
     return 100 * frame.groupby(["experiment", "method"])[["accuracy", "ece", "ece_scaled"]].mean()
 
 
+@cache
+def _duels() -> pd.DataFrame:
+    """MACSO's ECE against a rival's, in every experiment that has both, so that none is picked."""
+    rows = []
+    for study in [*STUDIES, "beyond-images"]:
+        for name, runs in paper.load_results(study).items():
+            for ours, rival in PAIRS:
+                if ours in runs and rival in runs:
+                    raw, scaled = (
+                        OUTCOMES[studies.compare(runs[ours], runs[rival], scaled=scaled).verdict]
+                        for scaled in (False, True)
+                    )
+                    rows.append((f"`{study}/{name}`", ours, rival, raw, scaled))
+    return pd.DataFrame(rows, columns=["Experiment", "ours", "rival", "raw", "scaled"])
+
+
+def _wins_and_defeats(term: str) -> str:
+    found = _duels().raw[_duels().rival.str.endswith(term)].tolist()
+    better, worse = found.count("better"), found.count("worse")
+    return f"lower in {better} of {len(found)} comparisons and higher in {worse}"
+
+
+def rivals() -> str:
+    duels = _duels()
+    cells = duels.assign(cell=duels.raw + f"{NO_BREAK}/{NO_BREAK}" + duels.scaled)
+    table = cells.pivot(index="Experiment", columns=["ours", "rival"], values="cell")
+    table = table.loc[duels.Experiment.unique(), PAIRS].fillna("-")
+    table.columns = [" against ".join(map(plots.label, pair)) for pair in PAIRS]
+    return as_markdown(table.reset_index(), escape=False)
+
+
 def answers() -> str:
     """The numbers come from the records, and tests/studies/test_findings.py guards the words."""
     large = _means("replication")
@@ -51,16 +89,16 @@ def answers() -> str:
     found = {
         "Does MACSO lower the error?": "Yes, in an overconfident network: on CIFAR-100 it takes "
         f"NLL's ECE from {nll.ece:.1f} to {macso.ece:.1f} %, and on Tiny-ImageNet from "
-        f"{tiny.ece['nll']:.1f} to {tiny.ece['nll+macso']:.1f} %, at the same accuracy.",
-        "Does it still, after a temperature?": "Not with our larger network, where scaled NLL "
-        f"ties with scaled MACSO on CIFAR-100 ({nll.ece_scaled:.1f} and {macso.ece_scaled:.1f} %) "
-        f"and beats it on Tiny-ImageNet ({tiny.ece_scaled['nll']:.1f} against "
-        f"{tiny.ece_scaled['nll+macso']:.1f} %), though our small network keeps some gains over "
-        "focal loss.",
-        "Does it beat MDCA and MbLS with equal tuning?": "In ECE it beats MbLS on CIFAR-10, and "
-        "both on X-rays and (with our small network) on our corruptions of CIFAR-100, but a "
-        "temperature removes most or all of those leads, and on our other image tests three seeds "
-        "cannot tell.",
+        f"{tiny.ece['nll']:.1f} to {tiny.ece['nll+macso']:.1f} %, with no detectable "
+        "change in accuracy.",
+        "Does it still, after a temperature?": "Not with our larger network, where we detect no "
+        f"difference on CIFAR-100 (NLL {nll.ece_scaled:.1f} %, MACSO {macso.ece_scaled:.1f} %) and "
+        f"NLL wins on Tiny-ImageNet ({tiny.ece_scaled['nll']:.1f} against "
+        f"{tiny.ece_scaled['nll+macso']:.1f} %), though our small network keeps some small gains, "
+        "mostly over focal loss.",
+        "Does it beat MDCA and MbLS with equal tuning?": "Not reliably: against MDCA its ECE is "
+        f"{_wins_and_defeats('mdca')}, against MbLS it is {_wins_and_defeats('mbls')}, and in the "
+        "rest we cannot tell.",
         "What does it do to a network that is already calibrated?": "A tuned weight changes "
         f"nothing that we can detect, on SVHN or on augmented CIFAR-100 ({augmented['nll']:.1f} % "
         f"without MACSO and {augmented['nll+macso']:.1f} % with it), and three times that weight "
@@ -81,7 +119,7 @@ def tally() -> str:
     turned = _card().query("verdict == 'supported' and verdict_scaled == 'contradicted'")
     return (
         f"Of the {counts.sum()} claims that we test: {each}. After temperature scaling, "
-        f"{len(kept)} of the supported ones still are, and {len(turned)} turns into a loss."
+        f"{len(kept)} of the supported ones still are, and {len(turned)} is contradicted."
     )
 
 

@@ -131,8 +131,9 @@ def figure3(results: Results) -> Figure:
     """Class-wise ECE of MDCA, MbLS and MACSO, each with its better task loss."""
     selected, table = _points.select(3, results), points(3, results)
     note = (
-        "Class-wise ECE on test data. Bars are means over seeds, with Student's interval. Each "
-        "method has the task loss, NLL or focal loss (FL), that gave it the lower validation SCE."
+        "Class-wise ECE on test data. Bars are means over seeds, with Student's interval. A "
+        "method that ran with both NLL and focal loss (FL) has the one with the lower validation "
+        "SCE."
     )
     figure = new_sheet(3, results, selected, 0.4 + 2 * len(selected), note)
     legend: _panels.Entries = {}

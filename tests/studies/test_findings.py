@@ -5,6 +5,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+from scipy import stats
 
 from macso_lib import paper, studies, training
 
@@ -43,13 +44,6 @@ def test_the_answers_on_images():
     wins = by_class.idxmin(axis=1).str.endswith("+macso").groupby("experiment").sum()
     assert wins.to_dict() == {"replication/cifar10": 10, "replication/svhn": 2}
 
-    leads = {"laptop/cifar100": "corrupted_ece", "beyond-images/mendeley": "ece"}
-    on_cifar10 = ("replication/cifar10", "ece"), "nll+mbls"
-    for (experiment, metric), rival in [*product(leads.items(), rivals), on_cifar10]:
-        pair = results[experiment]["fl+macso"], results[experiment][rival], metric
-        before, after = (studies.compare(*pair, scaled=s).difference for s in (False, True))
-        assert after / before < 0.5
-
     columns = ["verdict", "verdict_scaled"]
     changed = (card[columns].fillna("") != small[columns].fillna(""))[small.seeds > 0]
     where = changed[changed.any(axis=1)].T.to_dict("list")
@@ -61,6 +55,21 @@ def test_the_answers_on_images():
     more = accuracy["nll+macso"] - accuracy["nll"]
     assert abs(more["replication/cifar100"]) < 0.5 and 1 < more["laptop/cifar100"] < 1.5
     assert abs(more["replication/tiny-imagenet"]) < 0.5
+    by_seed = frame.pivot_table("accuracy", "seed", ["experiment", "method"]).iloc[:3]
+    for name in ("replication/cifar100", "replication/tiny-imagenet"):
+        assert stats.ttest_rel(by_seed[name, "nll+macso"], by_seed[name, "nll"]).pvalue > 0.05
+    assert 0.5 < (accuracy["fl+macso"] - accuracy["fl"])["replication/cifar10"] < 1
+
+
+def test_the_table_of_rivals_shows_defeats_as_well_as_wins():
+    page = (RESULTS.parents[1] / "docs" / "results.md").read_text("utf-8")
+    rows = {line.split("`")[1]: line for line in page.splitlines() if line.startswith("| `")}
+    for study, name, task in [("laptop", "pneumoniamnist", "fl"), ("beyond-images", "imdb", "nll")]:
+        runs = studies.load_results(study)[name]
+        ece = {m: np.mean([run.record["test"]["raw"]["ece"] for run in runs[m]]) for m in runs}
+        assert ece[f"{task}+macso"] > ece[f"{task}+mdca"] + 0.01
+        assert "worse" in rows[f"{study}/{name}"]
+    assert rows["beyond-images/20newsgroups"].split("| ")[2].startswith("better")
 
 
 def test_the_answer_on_a_calibrated_network():
