@@ -183,14 +183,6 @@ def schedule() -> str:
     )
 
 
-def _baseline_accuracy(study: str, experiment: str) -> str:
-    """NLL's accuracy, or focal loss's where NLL alone has not run."""
-    for method, mark in {"nll": "", "fl": " (FL)"}.items():
-        if accuracy := _means(study).accuracy.get((experiment, method)):
-            return f"{accuracy:.1f}{mark}"
-    return "-"
-
-
 def _runs_table(study: str) -> str:
     outcomes, rows = _results.stored_outcomes(RESULTS / study), []
     for experiment in _study.load_study(study).experiments:
@@ -205,7 +197,7 @@ def _runs_table(study: str) -> str:
                 "Data": NAMED[base.dataset].title + tail,
                 "Training images": f"{done[0]['data']['sizes']['train']:,}" if done else "-",
                 "Width": base.width,
-                "NLL's accuracy %": _baseline_accuracy(study, experiment.name),
+                "NLL's accuracy %": f"{_means(study).accuracy[experiment.name, 'nll']:.1f}",
                 "Methods": len(experiment.methods),
                 "Seeds": " or ".join(map(str, sorted(counts))),
                 "Runs finished": f"{len(done)} of {len(planned)}",

@@ -19,11 +19,13 @@ def test_the_answers_on_images():
     assert (card.verdict[10], card.verdict_scaled[10]) == ("supported", "contradicted")
     kept = card.query("verdict_scaled == 'supported'")
     assert {3, 4} <= set(kept.index)  # the gains over focal loss
-    assert kept.scale.str.startswith("laptop").all()
+    assert kept.scale.drop(7).str.startswith("laptop").all()  # Claim 7 is a harm, not a gain.
     cifar10 = results["replication/cifar10"]
     pair = cifar10["fl+macso"], cifar10["fl"]
     found = [studies.compare(*pair, scaled=scaled).verdict for scaled in (False, True)]
     assert found == ["supported", "contradicted"]
+
+    assert studies.compare(cifar10["nll+macso"], cifar10["nll"], "sce", scaled=True).high < 0
 
     def verdicts(experiment, method, rivals, metric="ece"):
         runs = results[experiment]
@@ -47,7 +49,7 @@ def test_the_answers_on_images():
     columns = ["verdict", "verdict_scaled"]
     changed = (card[columns].fillna("") != small[columns].fillna(""))[small.seeds > 0]
     where = changed[changed.any(axis=1)].T.to_dict("list")
-    assert where == {2: [False, True], 6: [False, True], 9: [True, True], 13: [True, True]}
+    assert where == dict.fromkeys([2, 6, 7], [False, True]) | dict.fromkeys([9, 13], [True, True])
     assert {*small.verdict_scaled[[2, 6, 13]], small.verdict[9], card.verdict[13]} == {"supported"}
 
     frame = studies.results_frame(results)
@@ -87,6 +89,14 @@ def test_the_answer_on_a_calibrated_network():
     passed_over, winner = light.record["val"]["raw"], chosen.record["val"]["raw"]
     assert passed_over["ece"] < winner["ece"]
     assert 0.01 < winner["accuracy"] - passed_over["accuracy"] < 0.012
+
+
+def test_on_cifar10_the_best_calibrated_weight_cost_too_much_accuracy():
+    folder = RESULTS / "replication" / "cifar10" / "nll+macso"
+    chosen, heavy = (
+        training.load_run(folder / f"beta{beta}-seed0").record["val"]["raw"] for beta in (10, 30)
+    )
+    assert heavy["ece"] < chosen["ece"] and heavy["accuracy"] < chosen["accuracy"] - 0.01
 
 
 def test_the_findings_beyond_images():

@@ -1,6 +1,7 @@
 assert {len(seeds) for methods in used.values() for seeds in methods.values()} == {3}
-ratio = (scores.ece / scores.ece_floor).droplevel("method")
-assert (ratio[[TINY, CIFAR100]] > 5).all() and ratio[SVHN] < 2 and ratio[CIFAR10] < 3
+ratio = (scores.ece / scores.ece_floor).unstack()
+assert (ratio.nll[[TINY, CIFAR100, CIFAR10]] > 5).all()
+assert ratio.nll[SVHN] < 2 and ratio.fl[CIFAR10] < 3
 theirs = paper.published().query("table == 2 and metric == 'accuracy'")
 accuracy = theirs.groupby("dataset")["mean"].mean().round()
 assert accuracy[["cifar100", "tiny-imagenet", "cifar10", "svhn"]].tolist() == [73, 61, 93, 97]
@@ -25,6 +26,9 @@ share = confident["nll+macso"] / confident["nll"]
 assert share[CIFAR100] < 0.5 and 0.8 < share[SVHN] < 1
 
 assert wins[CIFAR10].to_dict() == {"fl+macso": 10} and wins[SVHN]["nll+macso"] == 2
+each = library[3].query("experiment == @CIFAR10").pivot_table("ece", ["class", "seed"], "method")
+lead = (each["fl+macso"] - each["fl+mdca"]).groupby("class")
+assert (lead.mean().abs() < 4.3 * lead.sem()).all()
 by_digit = digits.groupby(["position", "method"]).classwise_ece
 half = 4.3 * by_digit.sem()  # Student's interval for three seeds
 low, high = (by_digit.mean() - half).unstack(), (by_digit.mean() + half).unstack()
@@ -41,5 +45,4 @@ whole_run = library[6].iloc[0]
 assert min(whole_run.r_term, whole_run.r_grad_norm) > 0.85
 assert round(whole_run.r_term_differences, 2) == 0.50
 assert round(whole_run.r_grad_norm_differences, 2) == 0.64
-late = paper.figures.points(6, paper.load_results("laptop")).query("epoch > 15")
 assert late.epoch.nunique() == 5 and late[["term", "grad_norm"]].corrwith(late.val_sce).max() < 0.3

@@ -9,12 +9,16 @@ assert len(top_left) == 6 and top_left.kind.str.endswith("noise").all()
 noise = shift[shift.kind.str.endswith("noise") & (shift.severity == 5)]
 assert noise.groupby(["method", "kind"]).confidence.mean().min() > 75
 assert noise.query("method == 'nll'").groupby("kind").confidence.mean().min() > 100 * sure
+ends = shift.query("method == 'nll'").assign(noise=lambda rows: rows.kind.str.endswith("noise"))
+ends = ends.groupby(["severity", "noise"])[["confidence", "accuracy"]].mean()
+moved = ends.loc[5] - ends.loc[1]
+assert moved.accuracy[False] < moved.confidence[False] < 0 < moved.confidence[True]
 small_nll = corruption_table(small["cifar100"]["nll"])
 assert small_nll.confidence.mean() < plain.confidence.mean() - 20
 
 assert [small["cifar100"][m][0].config.beta for m in ("fl+mdca", "nll+mbls")] == [10, 0.3]
-assert set(against.loc["cifar10"].verdict) == {"inconclusive"}
-leads = against.loc["cifar100"].difference.unstack()
+assert set(against.loc["CIFAR-10, convnet"].verdict) == {"inconclusive"}
+leads = against.loc["CIFAR-100, laptop"].difference.unstack()
 assert (leads["both scaled"] / leads["as trained"] < 0.5).all()
 assert on_svhn.low["as trained"] < 0.53 - 0.61 < on_svhn.high["as trained"]
 

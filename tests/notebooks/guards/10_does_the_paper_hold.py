@@ -20,6 +20,11 @@ assert (card.difference_scaled / card.difference)[[13, 14, 17]].between(0, 0.2).
 assert card.verdict_scaled[10] == "contradicted" and round(card.difference_scaled[10], 1) == 0.5
 on_small, on_large = scaled["laptop/cifar100"], scaled["replication/cifar10"]
 assert on_small["nll"] <= on_small["fl+macso"] and on_large["fl"] < on_large["fl+macso"] < 1
+assert on_large.idxmin() == "fl" and on_large.max() < 1
+for column in ("laptop/cifar100", "laptop/cifar10"):
+    assert scaled[column]["nll"] <= scaled[column]["fl+macso"] < scaled[column]["fl"]
+    gap = scaled[column] - scaled[column]["nll"]
+    assert gap["fl+macso"] < 0.5 * gap["fl"]
 floors = four.query("experiment == 'replication/cifar10'").groupby("method").ece_floor.mean()
 assert set((100 * floors).round(1)) == {0.7}
 unscaled = 100 * four.pivot_table("ece", "method", "experiment")
@@ -29,3 +34,5 @@ fitted, regularised = (recipes.loc[f"replication/cifar100{end}"] for end in ("",
 assert regularised.accuracy["nll"] > fitted.accuracy["nll"] + 3
 assert (regularised.ece - regularised.ece_floor < 0.5).all() and left.verdict == "inconclusive"
 assert [each["nll+macso"][0].config.beta for each in (augmented, runs)] == [1, 10]
+over_nll = paper.compare(on_xrays["nll+macso"], on_xrays["nll"])
+assert (round(over_nll.difference, 1), over_nll.verdict) == (-0.8, "supported")
