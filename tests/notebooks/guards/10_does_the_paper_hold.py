@@ -25,8 +25,10 @@ for column in ("laptop/cifar100", "laptop/cifar10"):
     assert scaled[column]["nll"] <= scaled[column]["fl+macso"] < scaled[column]["fl"]
     gap = scaled[column] - scaled[column]["nll"]
     assert gap["fl+macso"] < 0.5 * gap["fl"]
-floors = four.query("experiment == 'replication/cifar10'").groupby("method").ece_floor.mean()
-assert set((100 * floors).round(1)) == {0.7}
+for method in methods:
+    seeds = results["replication/cifar10"][method]
+    floors = [run.record["test"]["scaled"]["ece_floor"] for run in seeds]
+    assert round(100 * np.mean(floors), 1) == 0.7
 unscaled = 100 * four.pivot_table("ece", "method", "experiment")
 assert round(unscaled.loc["fl+macso", "laptop/cifar100"], 2) == 2.15
 
