@@ -20,6 +20,7 @@ def test_the_answers_on_images():
     kept = card.query("verdict_scaled == 'supported'")
     assert {3, 4} <= set(kept.index)  # the gains over focal loss
     assert kept.scale.drop(7).str.startswith("laptop").all()  # Claim 7 is a harm, not a gain.
+    assert 0 < card.difference_scaled[7] < 0.1 * card.difference[7]
     cifar10 = results["replication/cifar10"]
     pair = cifar10["fl+macso"], cifar10["fl"]
     found = [studies.compare(*pair, scaled=scaled).verdict for scaled in (False, True)]

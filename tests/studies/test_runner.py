@@ -144,28 +144,31 @@ def test_local_workers_equal_a_serial_study(study, tmp_path):
 
 
 def test_a_cluster_that_loses_a_worker_equals_a_serial_study(study, tmp_path):
-    """Each worker has a disk of its own, and one is killed once it has saved an epoch."""
+    """Each worker has a disk of its own, and the first to save an epoch is killed.
+
+    Dask may give all of these short runs to one worker, so we cannot choose it beforehand.
+    """
     path, loopback = study(epochs=15), {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=0, **loopback) as cluster, Client(cluster) as client:
         address = cluster.scheduler_address
         command = [sys.executable, "-m", "distributed.cli.dask_worker", address]
         command += ["--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", "--no-dashboard"]
         command += ["--dashboard-address", "127.0.0.1:0", "--local-directory"]
-        workers = [subprocess.Popen([*command, tmp_path / disk]) for disk in ("doomed", "spared")]
+        workers = {disk: subprocess.Popen([*command, tmp_path / disk]) for disk in ("one", "two")}
         with ThreadPoolExecutor(1) as thread:
             try:
                 client.wait_for_workers(2, timeout=300)
                 job = thread.submit(paper.run_study, path, tmp_path / "far", scheduler=address)
-                while not list((tmp_path / "doomed").glob("*/macso-*/checkpoint.pt")):
+                while not (saved := list(tmp_path.glob("*/*/macso-*/checkpoint.pt"))):
                     assert not job.done(), job.result()
                     time.sleep(0.02)
-                workers[0].kill()
+                workers[saved[0].relative_to(tmp_path).parts[0]].kill()
                 assert job.result(timeout=600) == {}
             finally:
-                for worker in workers:
+                for worker in workers.values():
                     worker.kill()
                     worker.wait()
-    assert list((tmp_path / "doomed").glob("*/macso-*/checkpoint.pt")), "it was killed mid-run"
+    assert saved[0].exists(), "it was killed mid-run"
     paper.run_study(path, tmp_path / "near")
     assert everything(tmp_path / "far") == everything(tmp_path / "near")
 
