@@ -66,13 +66,14 @@ def tally() -> str:
     card = _card()
     counts, supported = card.verdict.value_counts(), card.query("verdict == 'supported'")
     kept = supported.query("verdict_scaled == 'supported'")
+    small = kept.scale.str.startswith("laptop")
     return (
         f"Of the paper's {len(card)} claims that we test, {counts.get('supported', 0)} are "
         f"supported, {counts.get('contradicted', 0)} contradicted and "
         f"{counts.get('inconclusive', 0)} inconclusive. Once both sides have a temperature, "
         f"{(supported.verdict_scaled == 'contradicted').sum()} of the supported ones is reversed "
-        f"and {len(kept)} remain. Of those, {kept.scale.str.startswith('laptop').sum()} rest on "
-        "our weakest network, and the other is not about MACSO's term."
+        f"and {len(kept)} remain. Claim {kept.index[small].item()} rests on our weakest network, "
+        f"and claim {kept.index[~small].item()} is not about MACSO's term."
     )
 
 
@@ -127,6 +128,15 @@ def rivals() -> str:
         rows.append((plots.label(ours), plots.label(rival), str(len(readings[0])), *counts))
     columns = ["Method", "Rival", "Experiments", "ECE", "Scaled ECE", "Scaled NLL"]
     return as_markdown(pd.DataFrame(rows, columns=columns))
+
+
+def focal() -> str:
+    small = _duels("fl+macso", "fl").loc["laptop/cifar100"]
+    return (
+        "**Claims 3 and 4 are supported with `laptop`, but not with `convnet`.** With `laptop`, "
+        f"FL's ECE falls from {small.rival_score:.1f} to {small.score:.1f} %. `convnet`'s FL "
+        "leaves less to correct, and our intervals hold both 0 and the paper's gains."
+    )
 
 
 def harm() -> str:

@@ -35,6 +35,25 @@ def test_the_finding():
     assert np.mean(temperature_wins) > 2 / 3
 
 
+def test_on_focal_loss_the_gain_is_clear_only_with_the_small_network():
+    small, large = (load(study)["cifar100"] for study in ("laptop", "replication"))
+    for claim, metric in {3: "ece", 4: "sce"}.items():
+        assert studies.compare(small["fl+macso"], small["fl"], metric).verdict == "supported"
+        assert mean_score(large["fl"], metric) < mean_score(small["fl"], metric)
+        row = paper.scorecard(on_the_papers_data()).loc[claim]
+        assert row.low < row.paper_score - row.paper_rival_score < 0 < row.high
+
+    tried = {
+        record["config"]["beta"]: record["val"]["raw"]
+        for run, record in stored_outcomes(RESULTS / "replication").items()
+        if run.startswith("cifar100/fl+macso/") and run.endswith("seed0")
+    }
+    alone = large["fl"][0].record["val"]["raw"]
+    assert large["fl+macso"][0].config.beta == min(tried)
+    assert alone["ece"] < min(scores["ece"] for scores in tried.values())
+    assert alone["accuracy"] < max(scores["accuracy"] for scores in tried.values()) - 0.01
+
+
 def test_soft_targets_alone_gain_more_on_cifar100():
     runs = load("replication")["cifar100"]
     pair = runs["nll_soft"], runs["nll+macso"]

@@ -7,10 +7,12 @@ assert [each["nll"][0].record["data"]["sizes"]["train"] for each in (cifar, smal
 assert {len(runs) for runs in small.values()} == {3, 5} and found.seeds == 3 and card.seeds[8] == 10
 
 assert set(card.verdict[[1, 2, 5, 6, 10, 13]]) == {"supported"} and "FL+MDCA" in card.remark[13]
-assert set(card.verdict[[8, 9]]) == {"inconclusive"}
+assert set(card.verdict[[3, 4, 8, 9]]) == {"inconclusive"} and round(card.rival_score[3], 1) == 2.1
+assert claimed.between(ours.low, ours.high)[[3, 4]].all()
+assert set(paper.scorecard({"laptop/cifar100": small}).verdict[[3, 4]]) == {"supported"}
 assert (round(ours.gain[1]), round(claimed[1])) == (83, 85)
 assert [small[method][0].config.beta for method in ("fl+mdca", "nll+mbls")] == [10, 0.3]
-assert larger + smaller >= len(lower) / 3 and larger > 2 * smaller
+assert larger + smaller >= len(lower) / 3 and smaller == 0
 
 with_t, macso = ece["With a temperature", "NLL"], ece["As trained", "NLL+MACSO"]
 assert (round(with_t["cifar100"], 1), round(macso["cifar100"], 1)) == (1.1, 2.4)
