@@ -56,9 +56,9 @@ def finding() -> str:
         f"the true probabilities minimise. Added to NLL, MACSO lowers it in {lower} of "
         f"{len(proper)} experiments and raises it in {higher}; in the rest we cannot tell. On "
         f"CIFAR-100 it falls from {cifar100.rival_score:.3f} to {cifar100.score:.3f}.\n"
-        f"- **A simpler, older method lowers that NLL further, to {soft.score:.3f}.** PS-KD trains "
-        "on *soft targets*: the labels, blended with the network's earlier predictions. MACSO's "
-        "term borrows them. In ECE, neither wins everywhere."
+        f"- **On CIFAR-100, a simpler, older method lowers it further, to {soft.score:.3f}.** "
+        "PS-KD trains on *soft targets*: the labels, blended with the network's earlier "
+        "predictions. MACSO's term borrows them. Neither method wins everywhere."
     )
 
 
@@ -133,9 +133,10 @@ def rivals() -> str:
 def focal() -> str:
     small = _duels("fl+macso", "fl").loc["laptop/cifar100"]
     return (
-        "**Claims 3 and 4 are supported with `laptop`, but not with `convnet`.** With `laptop`, "
-        f"FL's ECE falls from {small.rival_score:.1f} to {small.score:.1f} %. `convnet`'s FL "
-        "leaves less to correct, and our intervals hold both 0 and the paper's gains."
+        "**Claims 3 and 4 are supported with `laptop`, and inconclusive with `convnet`.** With "
+        f"`laptop`, FL's ECE falls from {small.rival_score:.1f} to {small.score:.1f} %. "
+        "`convnet`'s FL leaves less to correct, and our intervals hold both 0 and the paper's "
+        "gains."
     )
 
 

@@ -51,6 +51,8 @@ def test_on_focal_loss_the_gain_is_clear_only_with_the_small_network():
     alone = large["fl"][0].record["val"]["raw"]
     assert large["fl+macso"][0].config.beta == min(tried)
     assert alone["ece"] < min(scores["ece"] for scores in tried.values())
+    val_ece = [studies.by_seed(large[method], "val", ["ece"]).ece for method in ("fl", "fl+macso")]
+    assert (val_ece[0] < val_ece[1]).tolist() == [True, False, False]
     assert alone["accuracy"] < max(scores["accuracy"] for scores in tried.values()) - 0.01
 
 

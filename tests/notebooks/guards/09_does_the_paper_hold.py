@@ -8,6 +8,8 @@ assert {len(runs) for runs in small.values()} == {3, 5} and found.seeds == 3 and
 
 assert set(card.verdict[[1, 2, 5, 6, 10, 13]]) == {"supported"} and "FL+MDCA" in card.remark[13]
 assert set(card.verdict[[3, 4, 8, 9]]) == {"inconclusive"} and round(card.rival_score[3], 1) == 2.1
+focal = [studies.by_seed(cifar[method], "test", ["ece"]).ece for method in ("fl+macso", "fl")]
+assert (focal[0] < focal[1]).all()
 assert claimed.between(ours.low, ours.high)[[3, 4]].all()
 assert set(paper.scorecard({"laptop/cifar100": small}).verdict[[3, 4]]) == {"supported"}
 assert (round(ours.gain[1]), round(claimed[1])) == (83, 85)
